@@ -1,0 +1,33 @@
+#include "base/fail.h"
+
+#include <fmt/format.h>
+
+#include <new>
+
+namespace rondel {
+
+void fail_formatted(ErrorCode code, fmt::string_view format, fmt::format_args args) {
+  throw Error(code, fmt::vformat(format, args));
+}
+
+Error current_error(std::string_view context) {
+  const auto explain = [&](const char* cause) { return fmt::format("{}: {}", context, cause); };
+  try {
+    throw;
+  } catch (const Error& error) {
+    return {error.code(), explain(error.what())};
+  } catch (const std::bad_alloc&) {
+    return {ErrorCode::kLimitExceeded, explain("out of memory")};
+  } catch (const std::exception& error) {
+    return {ErrorCode::kOperatorFailed, explain(error.what())};
+  } catch (...) {
+    return {ErrorCode::kOperatorFailed, explain("an exception of unknown type")};
+  }
+}
+
+std::string quote(std::string_view name) {
+  const std::string escaped = fmt::format("{:?}", name);
+  return fmt::format("'{}'", std::string_view(escaped).substr(1, escaped.size() - 2));
+}
+
+}  // namespace rondel

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "base/integers.h"
+
+namespace rondel {
+
+inline constexpr Index kCacheLineBytes = 64;
+
+// Unset bytes that start on a cache line. Throws Error when memory runs out.
+[[nodiscard]] std::shared_ptr<std::byte> allocate_aligned(std::size_t bytes);
+
+// Working memory that grows to the largest run it has served, so a warm run allocates nothing.
+class Arena {
+ public:
+  // The contents are unspecified.
+  [[nodiscard]] std::byte* reserve(std::size_t bytes);
+
+ private:
+  std::shared_ptr<std::byte> data_;
+  std::size_t capacity_bytes_ = 0;
+};
+
+}  // namespace rondel

@@ -1,0 +1,13 @@
+base_deps = [declare_dependency(include_directories: [public_headers, private_headers]), fmt]
+base_dep = declare_dependency(
+  link_with: static_library(
+    'base',
+    'fail.cpp',
+    'memory.cpp',
+    'tensor.cpp',
+    'tensor_info.cpp',
+    'tensor_type.cpp',
+    dependencies: base_deps,
+  ),
+  dependencies: base_deps,
+)
