@@ -1,0 +1,88 @@
+#include "sched/gang.h"
+
+#include <array>
+#include <atomic>
+
+#include "base/memory.h"
+#include "sched/backoff.h"
+#include "sched/pool.h"
+
+namespace rondel::sched {
+namespace {
+
+class Gang {
+ public:
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only the claims in use are set.
+  Gang(int parts, Index rounds, FunctionRef<void(Index, int)> body) noexcept
+      : parts_(parts), rounds_(rounds), body_(body) {
+    for (int part = 0; part < parts; ++part) claims_[part].next_round = 0;
+  }
+
+  void work(int seat) noexcept {
+    bool covering = false;  // Another part was left to this thread last time, so look at once.
+    for (Index round = current_round(); round < rounds_; round = current_round()) {
+      try_run(round, seat);
+      Backoff backoff;
+      for (bool looked = false; done() < (round + 1) * parts_; backoff.pause()) {
+        if (!looked && (covering || backoff.polls() == kPatiencePolls)) {
+          covering = take_over(round, seat);
+          looked = true;
+        }
+        if (looked && seat != 0 && round + 1 == rounds_) return;  // Nothing is left to claim.
+      }
+    }
+  }
+
+ private:
+  // Looking at another part's claim takes its cache line away, so wait some 1 µs before that.
+  static constexpr int kPatiencePolls = 48;
+
+  struct alignas(kCacheLineBytes) Claim {
+    Index next_round;
+  };
+
+  // Acquire: pairs with try_run(), so the finished parts' outputs are whole.
+  [[nodiscard]] Index done() const noexcept { return done_.load(std::memory_order_acquire); }
+  [[nodiscard]] Index current_round() const noexcept { return done() / parts_; }
+
+  bool try_run(Index round, int part) noexcept {
+    const std::atomic_ref next_round(claims_[part].next_round);
+    Index expected = round;
+    // Relaxed: the claim only picks one thread. Data is ordered by done_.
+    if (next_round.load(std::memory_order_relaxed) != round ||
+        !next_round.compare_exchange_strong(expected, round + 1, std::memory_order_relaxed)) {
+      return false;
+    }
+    body_(round, part);
+    done_.fetch_add(1, std::memory_order_release);  // Release: pairs with done().
+    return true;
+  }
+
+  bool take_over(Index round, int seat) noexcept {
+    bool took = false;
+    for (int i = 1; i < parts_; ++i) took |= try_run(round, (seat + i) % parts_);
+    return took;
+  }
+
+  const int parts_;
+  const Index rounds_;
+  const FunctionRef<void(Index, int)> body_;
+  alignas(kCacheLineBytes) std::atomic<Index> done_{0};  // Parts finished, over all rounds.
+  std::array<Claim, kMaxThreads> claims_;
+};
+
+}  // namespace
+
+void run_rounds(int parts, Index rounds, FunctionRef<void(Index, int)> body) noexcept {
+  if (parts == 1) {
+    for (Index round = 0; round < rounds; ++round) body(round, 0);
+    return;
+  }
+  Gang gang(parts, rounds, body);
+  const auto help = [&gang](int seat) { gang.work(seat); };
+  Crew crew(parts, help);
+  crew.recruit();
+  gang.work(0);
+}
+
+}  // namespace rondel::sched

@@ -1,0 +1,94 @@
+#include "sched/serial_executor.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+
+namespace rondel::sched {
+namespace {
+
+[[noreturn]] void blame(const Run& run, const OpTask& task) {
+  std::string where = run.schedule.net().operators[task.op].name;
+  const Index last = task.timestep + Index{task.count - 1} * static_cast<int>(task.direction);
+  if (task.count > 1) {
+    where += fmt::format(" at timesteps {} to {}", task.timestep, last);
+  } else if (task.total_steps > 1) {
+    where += fmt::format(" at timestep {}", task.timestep);
+  }
+  throw current_error(where);
+}
+
+void run_operator(const Run& run, OpTask& task, int op) {
+  task.op = op;
+  try {
+    run.runner.run(task);
+  } catch (...) {
+    blame(run, task);
+  }
+}
+
+void run_stepwise(const Run& run, const OpTask& block, const std::vector<int>& ops) {
+  OpTask step = block;
+  for (step.count = 1; step.lead < block.count; ++step.lead) {
+    for (const int op : ops) run_operator(run, step, op);
+    step.timestep += static_cast<int>(step.direction);
+  }
+}
+
+template <class Visitor>
+void for_each_block(const Run& run, const Visitor& visit) {
+  const Index blocks = run.blocks();
+  int slot = 0;
+  for (Index block = 0; block < blocks; ++block) {
+    visit(run.task_for(0, block, slot));
+    if (++slot == run.schedule.ring_slots()) slot = 0;
+  }
+}
+
+}  // namespace
+
+Index Run::blocks() const {
+  if (steps < 0) fail(ErrorCode::kInvalidArgument, "expected 0 or more timesteps, got {}", steps);
+  return ceil_div(steps, schedule.block_steps());
+}
+
+OpTask Run::task_for(int chain, Index block, int slot) const noexcept {
+  const Index position = block * schedule.block_steps();
+  const Index count = std::min<Index>(schedule.block_steps(), steps - position);
+  return {.timestep = direction == Direction::kForward ? position : steps - 1 - position,
+          .total_steps = steps,
+          .op = chain,
+          .count = static_cast<std::int16_t>(count),
+          .slot = static_cast<std::int16_t>(slot),
+          .direction = direction};
+}
+
+void Run::run_chain(const OpTask& task) const {
+  OpTask block = task;
+  for (const Stage& stage : schedule.chains()[task.op].stages) {
+    for (const int link : stage.links) run_operator(*this, block, link);
+    if (stage.stepwise) {
+      run_stepwise(*this, block, stage.ops);
+    } else {
+      for (const int op : stage.ops) run_operator(*this, block, op);
+    }
+  }
+}
+
+void run_serial(const Run& run) {
+  for_each_block(run, [&](const OpTask& block) {
+    OpTask step = block;
+    for (step.count = 1; step.lead < block.count; ++step.lead) {
+      for (const RNNNetOperator& op : run.schedule.operators()) run_operator(run, step, op.order);
+      step.timestep += static_cast<int>(step.direction);
+    }
+  });
+}
+
+void run_blocks(const Run& run) {
+  for_each_block(run, [&](OpTask task) {
+    for (; task.op < std::ssize(run.schedule.chains()); ++task.op) run.run_chain(task);
+  });
+}
+
+}  // namespace rondel::sched

@@ -1,0 +1,28 @@
+// Running a schedule on the calling thread.
+#pragma once
+
+#include "sched/op_task.h"
+#include "sched/schedule.h"
+
+namespace rondel::sched {
+
+// A run over T steps. An operator's exception comes out as an Error naming it and its timestep.
+struct Run {
+  const Schedule& schedule;
+  const OperatorRunner& runner;
+  Index steps = 0;
+  Direction direction = Direction::kForward;
+
+  // Throws Error if `steps` is negative.
+  [[nodiscard]] Index blocks() const;
+  [[nodiscard]] OpTask task_for(int chain, Index block, int slot) const noexcept;
+  void run_chain(const OpTask& task) const;
+};
+
+// The reference: one step after another, each in list order. It uses no edge and no chain.
+void run_serial(const Run& run);
+
+// One block after another, each chain in turn.
+void run_blocks(const Run& run);
+
+}  // namespace rondel::sched

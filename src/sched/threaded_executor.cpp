@@ -1,0 +1,150 @@
+#include "sched/threaded_executor.h"
+
+#include <atomic>
+#include <deque>
+#include <exception>
+#include <optional>
+
+#include "base/fail.h"
+#include "sched/backoff.h"
+#include "sched/block_ring.h"
+#include "sched/pool.h"
+#include "sched/sleeper.h"
+#include "sched/task_queue.h"
+
+namespace rondel::sched {
+namespace {
+
+// One run in progress. No task can be stranded, because whoever queues one looks in every queue
+// before it sleeps or leaves; waking others only adds parallelism.
+class Wavefront {
+ public:
+  Wavefront(const Run& run, int seats, BlockRing& ring, std::deque<TaskQueue>& queues)
+      : run_(run),
+        seats_(seats),
+        has_homes_(std::ssize(run.schedule.chains()) <= seats),
+        ring_(ring),
+        queues_(queues) {}
+
+  void run() {
+    {
+      const auto help = [this](int seat) { work(seat); };
+      Crew crew(seats_, help);
+      crew_ = &crew;
+      ring_.start(run_, [&](const OpTask& task) { queues_[home_of(task, 0)].push(task); });
+      crew.recruit();
+      work(0);
+    }
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  // An idle thread leaves another's queue alone for this long, to let its owner come first.
+  static constexpr int kStealAfterPolls = 16;
+
+  // With a seat for every chain, a recurrent chain keeps to one, whose cache holds its weights.
+  // With fewer, weights are reloaded anyway, and a block stays where its activations are.
+  [[nodiscard]] int home_of(const OpTask& task, int seat) const noexcept {
+    return has_homes_ && run_.schedule.chains()[task.op].in_order ? task.op : seat;
+  }
+
+  // Relaxed: the crew's destructor, not this flag, publishes the results.
+  [[nodiscard]] bool over() const noexcept { return over_.load(std::memory_order_relaxed); }
+
+  void end() {
+    over_.store(true, std::memory_order_seq_cst);  // Seq_cst: the condition of the caller's sleep.
+    caller_.wake();
+  }
+
+  void work(int seat) noexcept {
+    try {
+      for (Backoff backoff; !over();) {
+        if (OpTask task; find(seat, backoff.polls() >= kStealAfterPolls, task)) {
+          follow(task, seat);
+          backoff = {};
+        } else if (!backoff.exhausted()) {
+          backoff.pause();
+        } else if (seat == 0) {
+          caller_.sleep_unless([&] { return over_.load(std::memory_order_seq_cst); });
+          backoff = {};
+        } else {
+          return;  // To the pool, until the next surplus task recruits again.
+        }
+      }
+    } catch (...) {
+      // Relaxed: it only picks the first error, which the crew's destructor publishes.
+      if (!failed_.exchange(true, std::memory_order_relaxed)) error_ = std::current_exception();
+      end();
+    }
+  }
+
+  bool find(int seat, bool steal, OpTask& task) noexcept {
+    for (int i = 0; i < (steal ? seats_ : 1); ++i) {
+      if (queues_[(seat + i) % seats_].pop(task)) return true;
+    }
+    return false;
+  }
+
+  // Runs a task, then one of those that it frees, and so on. Only the surplus is queued.
+  void follow(const OpTask& first, int seat) {
+    for (std::optional<OpTask> next = first; next && !over();) {
+      OpTask task = *next;
+      task.stream = static_cast<std::int16_t>(seat);
+      run_.run_chain(task);
+      next.reset();
+      bool queued = false;
+      const bool complete = ring_.finish(task, [&](const OpTask& freed) {
+        const int home = home_of(freed, seat);
+        if (!next && home == seat) {
+          next = freed;
+        } else {
+          queues_[home].push(freed);
+          queued = true;
+        }
+      });
+      if (complete) end();
+      if (queued) {
+        crew_->recruit();
+        caller_.wake();
+      }
+    }
+  }
+
+  const Run& run_;
+  const int seats_;
+  const bool has_homes_;
+  BlockRing& ring_;
+  std::deque<TaskQueue>& queues_;
+  Crew* crew_ = nullptr;
+  std::atomic<bool> over_{false};
+  std::atomic<bool> failed_{false};
+  std::exception_ptr error_;
+  Sleeper caller_;
+};
+
+}  // namespace
+
+struct ThreadedExecutor::Storage {
+  BlockRing ring;
+  std::deque<TaskQueue> queues;  // One a seat.
+};
+
+ThreadedExecutor::ThreadedExecutor() : storage_(std::make_unique<Storage>()) {}
+ThreadedExecutor::~ThreadedExecutor() = default;
+
+void ThreadedExecutor::run(const Run& run, int threads) {
+  if (threads < 1 || threads > kMaxThreads) {
+    fail(ErrorCode::kInvalidArgument, "expected 1 to {} threads, got {}", kMaxThreads, threads);
+  }
+  if (run.blocks() == 0 || run.schedule.chains().empty()) return;
+  std::deque<TaskQueue>& queues = storage_->queues;
+  while (std::ssize(queues) < threads) queues.emplace_back();
+  try {
+    Wavefront(run, threads, storage_->ring, queues).run();
+  } catch (...) {
+    queues.clear();  // They may hold tasks of the failed run.
+    throw;
+  }
+}
+
+}  // namespace rondel::sched
