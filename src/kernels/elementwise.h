@@ -1,0 +1,145 @@
+// Functions of one or two operands, over strided rows.
+#pragma once
+
+#include "kernels/kernels.h"
+#include "kernels/vector_math.h"
+
+namespace rondel::kernels {
+
+// How the lanes of one vector are fetched: all of them, or the first few at the end of a short row.
+template <class V>
+struct WholeVector {
+  Index at;
+  [[nodiscard]] auto operator()(const float* row) const { return V::load(row + at); }
+};
+template <class V>
+struct PartVector {
+  Index lanes;
+  [[nodiscard]] auto operator()(const float* row) const { return V::load_n(row, lanes); }
+};
+
+// y[i] = f(fetch at i). A ragged end is a whole vector that overlaps the one before it. It is
+// computed first and stored last, so y may be one of the inputs.
+template <class V, class F>
+[[gnu::always_inline]] inline void map_row(float* y, Index columns, const F& f) {
+  if (columns < V::kLanes) return V::store_n(y, f(PartVector<V>{columns}), columns);
+  const Index last = columns - V::kLanes;
+  const auto end = f(WholeVector<V>{last});
+  for (Index i = 0; i < last; i += V::kLanes) V::store(y + i, f(WholeVector<V>{i}));
+  V::store(y + last, end);
+}
+
+template <class V>
+class Elementwise {
+ public:
+  static void unary(const Unary& op, In x, Out y, Index rows, Index columns) noexcept {
+    const auto map = [&](const auto& f) { map_unary(x, y, rows, columns, f); };
+    const Vec alpha = V::splat(op.alpha);
+    const Vec beta = V::splat(op.beta);
+    const Vec zero = V::splat(0);
+    const Vec one = V::splat(1);
+    const auto hard_sigmoid = [=](Vec v) { return Math::clip(V::mul_add(v, alpha, beta), 0, 1); };
+    switch (op.kind) {
+      case UnaryKind::kIdentity:
+        return map([](Vec v) { return v; });
+      case UnaryKind::kAbs:
+        return map([](Vec v) { return V::abs(v); });
+      case UnaryKind::kAffine:
+        return map([=](Vec v) { return V::mul_add(v, alpha, beta); });
+      case UnaryKind::kCeil:
+        return map([](Vec v) { return V::ceil(v); });
+      case UnaryKind::kClip:
+        return map([=](Vec v) { return V::at_most(V::at_least(v, alpha), beta); });
+      case UnaryKind::kElu:
+        return map([=](Vec v) { return V::if_less(v, zero, alpha * (Math::exp(v) - one), v); });
+      case UnaryKind::kExp:
+        return map([](Vec v) { return Math::exp(v); });
+      case UnaryKind::kFloor:
+        return map([](Vec v) { return V::floor(v); });
+      case UnaryKind::kHardSigmoid:
+        return map(hard_sigmoid);
+      case UnaryKind::kHardSwish:
+        return map([=](Vec v) { return v * hard_sigmoid(v); });
+      case UnaryKind::kLeakyRelu:
+        return map([=](Vec v) { return V::if_less(v, zero, v * alpha, v); });
+      case UnaryKind::kNeg:
+        return map([](Vec v) { return v * V::splat(-1); });
+      case UnaryKind::kReciprocal:
+        return map([=](Vec v) { return one / v; });
+      case UnaryKind::kRelu:
+        return map([=](Vec v) { return V::at_least(v, zero); });
+      case UnaryKind::kScaledTanh:
+        return map([=](Vec v) { return alpha * Math::tanh(beta * v); });
+      case UnaryKind::kSigmoid:
+        return map([](Vec v) { return Math::sigmoid(v); });
+      case UnaryKind::kSoftsign:
+        return map([=](Vec v) { return v / (one + V::abs(v)); });
+      case UnaryKind::kSqrt:
+        return map([](Vec v) { return V::sqrt(v); });
+      case UnaryKind::kSquare:
+        return map([](Vec v) { return v * v; });
+      case UnaryKind::kTanh:  // The fit can pass 1 by a rounding error.
+        return map([](Vec v) { return Math::clip(Math::tanh(v), -1, 1); });
+      case UnaryKind::kThresholdedRelu:
+        return map([=](Vec v) { return V::if_nan(v, V::if_less(alpha, v, v, zero)); });
+    }
+  }
+
+  static void binary(BinaryKind kind, const BinaryInput& a, const BinaryInput& b, Out y, Index rows,
+                     Index columns) noexcept {
+    const auto map = [&](const auto& f) {
+      if (a.one_per_row && b.one_per_row) {
+        map_binary<true, true>(a.rows, b.rows, y, rows, columns, f);
+      } else if (a.one_per_row) {
+        map_binary<true, false>(a.rows, b.rows, y, rows, columns, f);
+      } else if (b.one_per_row) {
+        map_binary<false, true>(a.rows, b.rows, y, rows, columns, f);
+      } else {
+        map_binary<false, false>(a.rows, b.rows, y, rows, columns, f);
+      }
+    };
+    switch (kind) {
+      case BinaryKind::kAdd:
+        return map([](Vec u, Vec v) { return u + v; });
+      case BinaryKind::kSub:
+        return map([](Vec u, Vec v) { return u - v; });
+      case BinaryKind::kMul:
+        return map([](Vec u, Vec v) { return u * v; });
+      case BinaryKind::kDiv:
+        return map([](Vec u, Vec v) { return u / v; });
+      case BinaryKind::kMin:
+        return map([](Vec u, Vec v) { return V::if_nan(v, V::at_most(u, v)); });
+      case BinaryKind::kMax:
+        return map([](Vec u, Vec v) { return V::if_nan(v, V::at_least(u, v)); });
+      case BinaryKind::kPRelu:
+        return map([](Vec u, Vec v) { return V::if_less(u, V::splat(0), u * v, u); });
+    }
+  }
+
+ private:
+  using Vec = typename V::Vec;
+  using Math = VectorMath<V>;
+
+  template <class F>
+  [[gnu::flatten]] static void map_unary(In x, Out y, Index rows, Index columns, F f) noexcept {
+    for (Index row = 0; row < rows; ++row) {
+      const float* from = x.data + row * x.stride;
+      map_row<V>(y.data + row * y.stride, columns, [&](auto fetch) { return f(fetch(from)); });
+    }
+  }
+
+  template <bool kOneA, bool kOneB, class F>
+  [[gnu::flatten]] static void map_binary(In a, In b, Out y, Index rows, Index columns,
+                                          F f) noexcept {
+    for (Index row = 0; row < rows && columns > 0; ++row) {
+      const float* u = a.data + row * a.stride;
+      const float* v = b.data + row * b.stride;
+      const Vec one_u = V::splat(*u);
+      const Vec one_v = V::splat(*v);
+      map_row<V>(y.data + row * y.stride, columns,
+                 [&](auto fetch) { return f(kOneA ? one_u : fetch(u), kOneB ? one_v : fetch(v)); });
+    }
+  }
+};
+
+}  // namespace rondel::kernels

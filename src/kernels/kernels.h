@@ -1,0 +1,152 @@
+// Float arithmetic on pointers, as one table for each instruction set. Strides count floats and may
+// be negative. Within one table an output's bits depend only on its own inputs, never on how the
+// work was tiled or divided, which is what makes results the same for any number of threads.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "base/integers.h"
+
+namespace rondel::kernels {
+
+template <class T>
+struct Rows {
+  T* data = nullptr;
+  Index stride = 0;
+};
+using In = Rows<const float>;
+using Out = Rows<float>;
+
+// c = bias + a · weights, for some of the columns.
+struct Gemm {
+  In a{};
+  const float* weights = nullptr;  // From pack_weights().
+  const float* bias = nullptr;     // Null, or padded to whole panels.
+  Out c{};
+  Index rows = 0;
+  Index depth = 0;
+  Range columns{};  // Must begin on a panel.
+  // Takes the panels last to first. Alternating this reuses what the cache holds from the last
+  // call.
+  bool backwards = false;
+};
+
+// The cells. A state is [rows, width], its width padded to whole vectors. Gates are
+// [rows, gates · width], interleaved a vector at a time so that a range of units is contiguous.
+enum class CellKind : std::uint8_t {
+  kLstm,      // Gates i, o, f, c. In: h, c. Out: h, c.
+  kGru,       // Gates z, r, n, where r scales the product. In: h. Out: h.
+  kGruReset,  // Where r scales the state, the first half: gates z, r. In: h. Out: r·h, z.
+  kGruBlend,  // And the second half: gate n. In: r·h, z, h. Out: h.
+  kTanh,      // One gate. In: h. Out: h.
+};
+
+[[nodiscard]] constexpr Index gate_count(CellKind kind) noexcept {
+  if (kind == CellKind::kLstm) return 4;
+  if (kind == CellKind::kGru) return 3;
+  return kind == CellKind::kGruReset ? 2 : 1;
+}
+
+// One step for some of the units: the product of in[0] and the weights, then the gates.
+struct CellStep {
+  CellKind kind = CellKind::kLstm;
+  const float* projected = nullptr;  // The input's share of the gates.
+  const float* in[3] = {};
+  float* out[2] = {};
+  const float* weights = nullptr;
+  const float* bias = nullptr;  // Added to the product. Null, or padded to whole panels.
+  Out product{};                // Scratch, of whole panels.
+  Index rows = 0;
+  Index depth = 0;  // The units before padding.
+  Index width = 0;
+  Range units{};  // Must begin on a panel.
+  bool backwards = false;
+};
+
+// y[f, p] = bias[f] + Σ_t weights[f, t] · x[offsets[t] + p]: a convolution over flattened planes.
+struct Correlation {
+  const float* x = nullptr;
+  const Index* offsets = nullptr;
+  const float* weights = nullptr;
+  const float* bias = nullptr;  // May be null.
+  Out y{};
+  Index filters = 0;
+  Index taps = 0;
+  Index positions = 0;  // At least one vector.
+};
+
+enum class UnaryKind : std::uint8_t {
+  kIdentity,
+  kAbs,
+  kAffine,  // alpha·x + beta
+  kCeil,
+  kClip,  // To [alpha, beta].
+  kElu,
+  kExp,
+  kFloor,
+  kHardSigmoid,  // alpha·x + beta, clipped to [0, 1].
+  kHardSwish,    // x times that.
+  kLeakyRelu,
+  kNeg,
+  kReciprocal,
+  kRelu,
+  kScaledTanh,  // alpha·tanh(beta·x)
+  kSigmoid,
+  kSoftsign,
+  kSqrt,
+  kSquare,
+  kTanh,
+  kThresholdedRelu,
+};
+
+struct Unary {
+  UnaryKind kind = UnaryKind::kIdentity;
+  float alpha = 0;
+  float beta = 0;
+};
+
+enum class BinaryKind : std::uint8_t { kAdd, kSub, kMul, kDiv, kMin, kMax, kPRelu };
+
+struct BinaryInput {
+  In rows{};
+  bool one_per_row = false;
+};
+
+struct LayerNorm {
+  const float* scale = nullptr;
+  const float* shift = nullptr;
+  float epsilon = 0;
+};
+
+// The row-wise kernels may write in place.
+struct Kernels {
+  const char* name;
+  Index lanes;
+  void (*gemm)(const Gemm&) noexcept;
+  void (*cell)(const CellStep&) noexcept;
+  void (*correlate)(const Correlation&) noexcept;
+  void (*unary)(const Unary&, In x, Out y, Index rows, Index columns) noexcept;
+  void (*binary)(BinaryKind, const BinaryInput& a, const BinaryInput& b, Out y, Index rows,
+                 Index columns) noexcept;
+  // y[r] = scale · Σ x[r, c].
+  void (*sum_rows)(In x, float* y, float scale, Index rows, Index columns) noexcept;
+  void (*softmax)(bool logarithm, In x, Out y, Index rows, Index columns) noexcept;
+  void (*layer_norm)(const LayerNorm&, In x, Out y, Index rows, Index columns) noexcept;
+
+  // Weights are packed in panels of this many columns.
+  [[nodiscard]] constexpr Index panel() const noexcept { return 2 * lanes; }
+};
+
+// The tables that this processor can run, fastest first. The last is the portable one.
+[[nodiscard]] std::span<const Kernels* const> runnable_kernels();
+
+// The fastest runnable table at or below `ceiling`: "avx512", "avx2" or "portable" in any letter
+// case, or empty for no limit. Throws Error for another name.
+[[nodiscard]] const Kernels& select_kernels(std::string_view ceiling);
+
+// select_kernels() with the environment variable RONDEL_ISA.
+[[nodiscard]] const Kernels& select_kernels();
+
+}  // namespace rondel::kernels

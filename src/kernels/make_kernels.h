@@ -1,0 +1,28 @@
+#pragma once
+
+#include "kernels/cells.h"
+#include "kernels/correlate.h"
+#include "kernels/elementwise.h"
+#include "kernels/gemm.h"
+#include "kernels/kernels.h"
+#include "kernels/row_statistics.h"
+
+namespace rondel::kernels {
+
+// The table for a vector-traits type, such as Native in target.cpp. Keep that type in an unnamed
+// namespace, so that each instruction set's code stays in its own file.
+template <class V>
+constexpr Kernels make_kernels(const char* name) {
+  return {.name = name,
+          .lanes = V::kLanes,
+          .gemm = GemmKernel<V>::run,
+          .cell = CellKernel<V>::run,
+          .correlate = CorrelateKernel<V>::run,
+          .unary = Elementwise<V>::unary,
+          .binary = Elementwise<V>::binary,
+          .sum_rows = RowStatistics<V>::sum_rows,
+          .softmax = RowStatistics<V>::softmax,
+          .layer_norm = RowStatistics<V>::layer_norm};
+}
+
+}  // namespace rondel::kernels

@@ -1,0 +1,36 @@
+# Contraction is off so that only explicit FMAs fuse: otherwise a result could depend on its tile.
+kernel_args = ['-ffp-contract=off', '-fno-math-errno']
+
+kernel_targets = {'Portable': []}
+if host_machine.cpu_family() == 'x86_64'
+  avx2_args = ['-mavx2', '-mfma', '-mbmi', '-mbmi2', '-mf16c', '-mpclmul', '-maes']
+  avx512_args = ['-mavx512f', '-mavx512vl', '-mavx512dq', '-mavx512bw', '-mavx512cd']
+  kernel_targets += {
+    'Avx2': avx2_args + ['-DRONDEL_LANES=8'],
+    'Avx512': avx2_args + avx512_args + ['-DRONDEL_LANES=16'],
+  }
+endif
+
+kernel_tables = []
+foreach name, args : kernel_targets
+  kernel_tables += static_library(
+    'kernels_' + name.to_lower(),
+    'target.cpp',
+    cpp_args: kernel_args + args + [
+      '-DRONDEL_TABLE=k@0@Kernels'.format(name),
+      '-DRONDEL_TABLE_NAME="@0@"'.format(name.to_lower()),
+    ],
+    dependencies: [base_dep, highway],
+  )
+endforeach
+
+kernels_dep = declare_dependency(
+  link_with: static_library(
+    'kernels',
+    'pack.cpp',
+    'select.cpp',
+    link_with: kernel_tables,
+    dependencies: [base_dep, highway],
+  ),
+  dependencies: [base_dep, highway],
+)

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "base/integers.h"
+
+namespace rondel::kernels {
+
+// Where the elements of a [depth, columns] weight matrix lie in memory.
+struct WeightLayout {
+  Index depth = 0;
+  Index columns = 0;
+  Index depth_stride = 0;
+  Index column_stride = 0;
+  // If `units` is set, the source has that many columns for each of `gates` gates, one gate after
+  // another, and the matrix has them interleaved `lanes` at a time and padded (see CellKind).
+  Index units = 0;
+  Index gates = 0;
+  Index lanes = 0;
+
+  // Where a column starts, or -1 for padding.
+  [[nodiscard]] Index column_offset(Index column) const noexcept;
+};
+
+[[nodiscard]] constexpr Index packed_floats(const WeightLayout& layout, Index panel) noexcept {
+  return layout.depth * round_up(layout.columns, panel);
+}
+
+// Writes the matrix as panels of [depth, panel], padded with zeros, so that a product reads it in
+// one pass. A panel is at most 32 columns.
+void pack_weights(const float* source, const WeightLayout& layout, Index panel,
+                  float* packed) noexcept;
+
+}  // namespace rondel::kernels

@@ -1,0 +1,83 @@
+// Kernels that need a sum over each row.
+#pragma once
+
+#include "kernels/elementwise.h"
+#include "kernels/kernels.h"
+#include "kernels/vector_math.h"
+
+namespace rondel::kernels {
+
+template <class V>
+class RowStatistics {
+ public:
+  [[gnu::flatten]] static void sum_rows(In x, float* y, float scale, Index rows,
+                                        Index columns) noexcept {
+    for (Index row = 0; row < rows; ++row) {
+      y[row] = scale * sum(x.data + row * x.stride, columns, [](Vec v) { return v; });
+    }
+  }
+
+  [[gnu::flatten]] static void softmax(bool logarithm, In x, Out y, Index rows,
+                                       Index columns) noexcept {
+    for (Index row = 0; row < rows; ++row) {
+      const float* from = x.data + row * x.stride;
+      float* to = y.data + row * y.stride;
+      const Vec peak = V::splat(V::largest(fold(
+          from, columns, -__builtin_inff(), [](Vec v) { return v; },
+          [](Vec a, Vec b) { return V::at_least(a, b); })));
+      const auto weight = [=](Vec v) { return VectorMath<V>::exp(v - peak); };
+      if (logarithm) {
+        const Vec shift = V::splat(__builtin_logf(sum(from, columns, weight)));
+        map_row<V>(to, columns, [=](auto fetch) { return fetch(from) - peak - shift; });
+      } else {
+        map_row<V>(to, columns, [=](auto fetch) { return weight(fetch(from)); });
+        const Vec scale = V::splat(1 / sum(to, columns, [](Vec v) { return v; }));
+        map_row<V>(to, columns, [=](auto fetch) { return fetch(to) * scale; });
+      }
+    }
+  }
+
+  // The variance takes its own pass: from a sum of squares, a large mean would cancel it away.
+  [[gnu::flatten]] static void layer_norm(const LayerNorm& norm, In x, Out y, Index rows,
+                                          Index columns) noexcept {
+    const auto count = static_cast<float>(columns);
+    for (Index row = 0; row < rows; ++row) {
+      const float* from = x.data + row * x.stride;
+      const Vec mean = V::splat(sum(from, columns, [](Vec v) { return v; }) / count);
+      const float spread = sum(from, columns, [=](Vec v) { return (v - mean) * (v - mean); });
+      const Vec gain = V::splat(1 / __builtin_sqrtf(spread / count + norm.epsilon));
+      map_row<V>(y.data + row * y.stride, columns, [=](auto fetch) {
+        return V::mul_add((fetch(from) - mean) * gain, fetch(norm.scale), fetch(norm.shift));
+      });
+    }
+  }
+
+ private:
+  using Vec = typename V::Vec;
+
+  // Combines f(x) lane by lane, in four chains to hide the latency.
+  template <class F, class Combine>
+  static Vec fold(const float* x, Index count, float neutral, const F& f, const Combine& combine) {
+    const Vec none = V::splat(neutral);
+    Vec chains[4] = {none, none, none, none};
+    Index i = 0;
+    for (; i + 4 * V::kLanes <= count; i += 4 * V::kLanes) {
+#pragma GCC unroll 4
+      for (int c = 0; c < 4; ++c) chains[c] = combine(chains[c], f(V::load(x + i + c * V::kLanes)));
+    }
+    Vec total = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
+    for (; i + V::kLanes <= count; i += V::kLanes) total = combine(total, f(V::load(x + i)));
+    if (i == count) return total;
+    return combine(total, V::keep_n(f(V::load_n(x + i, count - i)), count - i, none));
+  }
+
+  // Halves long rows, so that rounding error grows with the logarithm of their length.
+  template <class F>
+  static float sum(const float* x, Index count, const F& f) {
+    constexpr Index kLongest = 1024 * V::kLanes;
+    if (count > kLongest) return sum(x, count / 2, f) + sum(x + count / 2, count - count / 2, f);
+    return V::sum(fold(x, count, 0, f, [](Vec a, Vec b) { return a + b; }));
+  }
+};
+
+}  // namespace rondel::kernels
