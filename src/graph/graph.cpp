@@ -1,0 +1,63 @@
+#include "graph/graph.h"
+
+namespace rondel::graph {
+namespace {
+
+Values present(Values values) {
+  std::erase(values, kAbsent);
+  return values;
+}
+
+}  // namespace
+
+ValueId Graph::add_value(TensorType type) {
+  values.push_back({.type = std::move(type)});
+  return static_cast<ValueId>(values.size()) - 1;
+}
+
+ValueId Graph::add_constant(Tensor tensor) {
+  const ValueId value = add_value(type_of(tensor));
+  values[value].constant = std::move(tensor);
+  return value;
+}
+
+ValueId Graph::add_input(TensorType type) {
+  return inputs.emplace_back(add_value(std::move(type)));
+}
+
+const Tensor* Graph::constant(ValueId value) const {
+  return value != kAbsent && values[value].constant ? &*values[value].constant : nullptr;
+}
+
+DependencyGraph Graph::dependencies() const {
+  DependencyGraph index;
+  for (std::size_t i = 0; i < values.size(); ++i) index.add_tensor();
+  for (const Node& node : nodes) index.add_operator(present(node.inputs), present(node.outputs));
+  return index;
+}
+
+void Graph::prune() {
+  const std::vector<bool> needed = dependencies().operators_feeding(outputs);
+  std::vector<Node> kept;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    if (needed[i]) kept.push_back(std::move(nodes[i]));
+  }
+  nodes = std::move(kept);
+  const std::vector<bool> used = used_values(*this);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (!used[i]) values[i].constant.reset();
+  }
+}
+
+std::vector<bool> used_values(const Graph& graph) {
+  std::vector<bool> used(graph.values.size(), false);
+  for (const Node& node : graph.nodes) {
+    for (const ValueId value : node.inputs) {
+      if (value != kAbsent) used[value] = true;
+    }
+  }
+  for (const ValueId value : graph.outputs) used[value] = true;
+  return used;
+}
+
+}  // namespace rondel::graph

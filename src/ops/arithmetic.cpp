@@ -1,0 +1,147 @@
+#include "ops/arithmetic.h"
+
+#include <array>
+
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+#include "ops/op_table.h"
+#include "ops/scalar_functions.h"
+
+namespace rondel::ops {
+namespace {
+
+using kernels::BinaryKind;
+using kernels::UnaryKind;
+
+template <class F>
+ValueId apply_to_pair(Builder& b, ValueId x, ValueId y, DType output) {
+  expect_dtype(b, y, b.dtype(x));
+  const auto row = []<class T>(T) -> ScalarMap::Row { return scalar_row<F, T, T>; };
+  return apply(b, visit_dtype(b.dtype(x), row), {x, y}, output);
+}
+
+ValueId apply_to_floats(Builder& b, BinaryKind kind, ValueId x, ValueId y) {
+  expect_dtype(b, y, DType::kFloat32);
+  return b.emit(BinaryMap(kind), {x, y},
+                {DType::kFloat32, broadcast_shapes(b.shape(x), b.shape(y))});
+}
+
+template <class F>
+ValueId combine(Builder& b, BinaryKind kind, ValueId x, ValueId y) {
+  return b.dtype(x) == DType::kFloat32 ? apply_to_floats(b, kind, x, y)
+                                       : apply_to_pair<F>(b, x, y, b.dtype(x));
+}
+
+template <ValueId (*kCombine)(Builder&, ValueId, ValueId)>
+Values lower_pair(Site& op) {
+  return {kCombine(op.b, op.input(0), op.input(1))};
+}
+
+template <ValueId (*kCombine)(Builder&, ValueId, ValueId)>
+Values lower_any_number(Site& op) {
+  ValueId result = op.input(0);
+  for (int i = 1; i < op.input_count(); ++i) result = kCombine(op.b, result, op.input(i));
+  return {result};
+}
+
+template <class Predicate, bool kSwapped = false>
+Values lower_comparison(Site& op) {
+  return {apply_to_pair<scalar::Test<Predicate>>(op.b, op.input(kSwapped ? 1 : 0),
+                                                 op.input(kSwapped ? 0 : 1), DType::kBool)};
+}
+
+template <class Predicate, class... Bytes>
+Values lower_logic(Site& op) {
+  Values operands;
+  for (int i = 0; i < int{sizeof...(Bytes)}; ++i) {
+    expect_dtype(op.b, operands.emplace_back(op.input(i)), DType::kBool);
+  }
+  return {apply(op.b, scalar_row<scalar::Test<Predicate>, Bytes...>, operands, DType::kBool)};
+}
+
+Values lower_where(Site& op) { return {where(op.b, op.input(0), op.input(1), op.input(2))}; }
+
+Values lower_pow(Site& op) {
+  Builder& b = op.b;
+  const ValueId x = op.input(0);
+  if (b.dtype(x) == DType::kFloat32 && product(op.shape(1)) == 1 && op.rank(1) <= op.rank(0)) {
+    const auto exponent = b.scalar_of(cast(b, op.input(1), DType::kFloat32));
+    if (exponent == 2) return {apply(b, {UnaryKind::kSquare}, x)};
+    if (exponent == 3) return {multiply(b, apply(b, {UnaryKind::kSquare}, x), x)};
+    if (exponent == 0.5) return {apply(b, {UnaryKind::kSqrt}, x)};
+  }
+  const auto row = []<class T>(T) -> ScalarMap::Row {
+    return scalar_row<scalar::Power, T, double>;
+  };
+  return {apply(b, visit_dtype(b.dtype(x), row), {x, cast(b, op.input(1), DType::kFloat64)},
+                b.dtype(x))};
+}
+
+Values lower_prelu(Site& op) {
+  const ValueId x = op.floats(0);
+  const auto slope = op.b.scalar_of(op.floats(1));
+  if (slope && op.rank(1) <= op.rank(0)) return {apply(op.b, {UnaryKind::kLeakyRelu, *slope}, x)};
+  return {apply_to_floats(op.b, BinaryKind::kPRelu, x, op.floats(1))};
+}
+
+using Byte = std::uint8_t;
+
+constexpr std::array kRows{
+    OpDef{"Add", 2, lower_pair<add>},
+    OpDef{"And", 2, lower_logic<std::logical_and<>, Byte, Byte>},
+    OpDef{"Div", 2, lower_pair<divide>},
+    OpDef{"Equal", 2, lower_comparison<std::equal_to<>>},
+    OpDef{"Greater", 2, lower_comparison<std::less<>, true>},
+    OpDef{"GreaterOrEqual", 2, lower_comparison<std::less_equal<>, true>},
+    OpDef{"Less", 2, lower_pair<less>},
+    OpDef{"LessOrEqual", 2, lower_comparison<std::less_equal<>>},
+    OpDef{"Max", kAnyNumber, lower_any_number<maximum>},
+    OpDef{"Min", kAnyNumber, lower_any_number<minimum>},
+    OpDef{"Mul", 2, lower_pair<multiply>},
+    OpDef{"Not", 1, lower_logic<std::logical_not<>, Byte>},
+    OpDef{"Or", 2, lower_logic<std::logical_or<>, Byte, Byte>},
+    OpDef{"PRelu", 2, lower_prelu},
+    OpDef{"Pow", 2, lower_pow},
+    OpDef{"Sub", 2, lower_pair<subtract>},
+    OpDef{"Sum", kAnyNumber, lower_any_number<add>},
+    OpDef{"Where", 3, lower_where},
+    OpDef{"Xor", 2, lower_logic<scalar::EitherOr, Byte, Byte>},
+};
+
+}  // namespace
+
+ValueId add(Builder& b, ValueId x, ValueId y) {
+  return combine<scalar::Add>(b, BinaryKind::kAdd, x, y);
+}
+ValueId subtract(Builder& b, ValueId x, ValueId y) {
+  return combine<scalar::Subtract>(b, BinaryKind::kSub, x, y);
+}
+ValueId multiply(Builder& b, ValueId x, ValueId y) {
+  return combine<scalar::Multiply>(b, BinaryKind::kMul, x, y);
+}
+ValueId divide(Builder& b, ValueId x, ValueId y) {
+  return combine<scalar::Divide>(b, BinaryKind::kDiv, x, y);
+}
+ValueId minimum(Builder& b, ValueId x, ValueId y) {
+  return combine<scalar::Min>(b, BinaryKind::kMin, x, y);
+}
+ValueId maximum(Builder& b, ValueId x, ValueId y) {
+  return combine<scalar::Max>(b, BinaryKind::kMax, x, y);
+}
+ValueId less(Builder& b, ValueId x, ValueId y) {
+  return apply_to_pair<scalar::Test<std::less<>>>(b, x, y, DType::kBool);
+}
+
+ValueId where(Builder& b, ValueId condition, ValueId yes, ValueId no) {
+  expect_dtype(b, condition, DType::kBool);
+  expect_dtype(b, no, b.dtype(yes));
+  const auto row = []<class T>(T) -> ScalarMap::Row {
+    return scalar_row<scalar::Choose, Byte, T, T>;
+  };
+  return apply(b, visit_element_size(b.type(yes).element_bytes(), row), {condition, yes, no},
+               b.dtype(yes));
+}
+
+std::span<const OpDef> arithmetic_operators() { return kRows; }
+
+}  // namespace rondel::ops

@@ -1,0 +1,109 @@
+#include "ops/builder.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/memory.h"
+
+namespace rondel::ops {
+namespace {
+
+// A result that is larger than this and than its inputs, such as zeros for a whole sequence, is
+// left to each run, so that a plan's size does not grow with its input's.
+constexpr Index kMostGrowthBytes = 1 << 18;
+
+}  // namespace
+
+std::optional<Tensor> Builder::constant_of(ValueId value) const {
+  return graph_.values[value].constant;
+}
+
+std::optional<float> Builder::scalar_of(ValueId value) const {
+  const Tensor* tensor = graph_.constant(value);
+  if (tensor == nullptr || tensor->dtype() != DType::kFloat32 || product(tensor->shape()) != 1) {
+    return std::nullopt;
+  }
+  return tensor->values<float>()[0];
+}
+
+Tensor Builder::known(ValueId value) {
+  if (const Tensor* tensor = graph_.constant(value)) return *tensor;
+  if (!can_ask_) {
+    fail(ErrorCode::kUnsupported,
+         "inside a loop body, a shape may not depend on values that are computed at run time");
+  }
+  if (!answered_.contains(value)) {
+    if (answered_.size() == answers_.size()) throw ValueNeeded{value};
+    answered_.emplace(value, answers_[answered_.size()]);
+  }
+  return answered_.at(value);
+}
+
+bool Builder::depends_on_floats(ValueId value) const {
+  return kind_of(dtype(value)) == 'f' ||
+         (value < std::ssize(depends_on_floats_) && depends_on_floats_[value]);
+}
+
+Values Builder::emit(std::shared_ptr<const graph::Operation> operation, Values inputs,
+                     const std::vector<TensorType>& outputs) {
+  graph::Node node{label, std::move(operation), std::move(inputs), {}};
+  for (const TensorType& type : outputs) {
+    (void)byte_size(type.dtype, type.shape);  // Refuses a shape that is over a limit.
+    node.outputs.push_back(graph_.add_value(type));
+  }
+  if (fold(node)) return node.outputs;
+  const bool floats = std::ranges::any_of(node.inputs, [&](ValueId input) {
+    return graph_.constant(input) == nullptr && depends_on_floats(input);
+  });
+  depends_on_floats_.resize(graph_.values.size());
+  for (const ValueId output : node.outputs) depends_on_floats_[output] = floats;
+  return graph_.nodes.emplace_back(std::move(node)).outputs;
+}
+
+bool Builder::fold(const graph::Node& node) {
+  const auto total_bytes = [&](const Values& values) {
+    Index bytes = 0;
+    for (const ValueId value : values) bytes += graph_.type(value).bytes();
+    return bytes;
+  };
+  const auto allocate_outputs = [&] {
+    std::vector<Operand> operands;
+    for (const ValueId output : node.outputs) {
+      graph::Value& value = graph_.values[output];
+      operands.push_back(
+          {value.constant.emplace(value.type.dtype, value.type.shape).mutable_bytes().data()});
+    }
+    return operands;
+  };
+  const Index output_bytes = total_bytes(node.outputs);
+  if (output_bytes == 0) {  // So no kernel ever has to handle an empty output.
+    allocate_outputs();
+    return true;
+  }
+
+  const auto* primitive = node.as<Primitive>();
+  const auto is_constant = [&](ValueId value) { return graph_.constant(value) != nullptr; };
+  if (primitive == nullptr || node.inputs.empty() ||
+      !std::ranges::all_of(node.inputs, is_constant)) {
+    return false;
+  }
+  const Signature signature(graph_, node);
+  if (const auto offset = primitive->view_offset(signature)) {
+    graph_.values[node.outputs[0]].constant =
+        signature.constant(0)->view(signature.out().shape, *offset);
+    return true;
+  }
+  if (output_bytes > std::max(kMostGrowthBytes, total_bytes(node.inputs))) return false;
+
+  const Kernel kernel = primitive->compile(signature, target_);
+  std::vector<Operand> inputs;
+  for (const ValueId input : node.inputs) {
+    inputs.push_back({graph_.values[input].constant->mutable_bytes().data()});
+  }
+  const std::vector<Operand> outputs = allocate_outputs();
+  const auto scratch = allocate_aligned(kernel.scratch_bytes);
+  kernel.run({.inputs = inputs.data(), .outputs = outputs.data(), .scratch = scratch.get()});
+  return true;
+}
+
+}  // namespace rondel::ops

@@ -1,0 +1,41 @@
+#include "ops/cast.h"
+
+#include <array>
+
+#include "graph/element_codes.h"
+#include "ops/elementwise.h"
+#include "ops/op_table.h"
+
+namespace rondel::ops {
+namespace {
+
+struct IsNonZero {
+  template <class T>
+  std::uint8_t operator()(T x) const noexcept {
+    return x != 0 ? 1 : 0;
+  }
+};
+
+Values lower_cast(Site& op) {
+  return {cast(op.b, op.input(0), graph::dtype_from_onnx(op.required<Index>("to")))};
+}
+
+Values lower_cast_like(Site& op) { return {cast(op.b, op.input(0), op.b.dtype(op.input(1)))}; }
+
+constexpr std::array kRows{OpDef{"Cast", 1, lower_cast}, OpDef{"CastLike", 2, lower_cast_like}};
+
+}  // namespace
+
+ValueId cast(Builder& b, ValueId x, DType dtype) {
+  if (b.dtype(x) == dtype) return x;
+  const ScalarMap::Row row = visit_dtype(b.dtype(x), [&]<class From>(From) -> ScalarMap::Row {
+    if (dtype == DType::kBool) return scalar_row<IsNonZero, From>;
+    return visit_dtype(
+        dtype, []<class To>(To) -> ScalarMap::Row { return scalar_row<Convert<To>, From>; });
+  });
+  return apply(b, row, {x}, dtype);
+}
+
+std::span<const OpDef> cast_operators() { return kRows; }
+
+}  // namespace rondel::ops

@@ -1,0 +1,135 @@
+#include <array>
+
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/op_table.h"
+#include "ops/plane_convolution.h"
+
+namespace rondel::ops {
+namespace {
+
+// The taps that read the input at some output, and not only its padding.
+Range live_taps(const WindowAxis& axis) {
+  Range live{0, axis.taps};
+  while (live.size() > 1 && axis.outputs_inside(live.begin).size() == 0) ++live.begin;
+  while (live.size() > 1 && axis.outputs_inside(live.end - 1).size() == 0) --live.end;
+  return live;
+}
+
+// A short input leaves the outer taps of a padded kernel with nothing but zeros to multiply.
+ValueId without_dead_taps(Builder& b, ValueId weights, Window& window) {
+  for (Index i = 0; i < 2 && b.constant_of(weights); ++i) {
+    WindowAxis& axis = window[i];
+    if (axis.spacing > 1) continue;
+    const Range live = live_taps(axis);
+    weights = slice(b, weights, 2 + i, live);
+    axis.taps = live.size();
+    axis.pad_front -= live.begin * axis.dilation;
+  }
+  return weights;
+}
+
+// With too few positions to fill vectors, each position's window becomes a row of a matrix
+// product instead, whose vectors run along the filters. A block of steps then shares the weights.
+ValueId convolve_as_rows(Builder& b, ValueId x, ValueId weights, ValueId bias,
+                         const Window& window) {
+  const auto& [down, across] = window;
+  const Shape shape = b.shape(x);
+  const Index images = shape[0];
+  const Index channels = shape[1];
+  const Index plane = down.input * across.input;
+  const Index depth = channels * down.taps * across.taps;
+  const Index positions = down.output * across.output;
+  // The taps of one output that fall inside the input, and where the first of them reads.
+  const auto inside = [](const WindowAxis& axis, Index at) {
+    const Range taps = axis.taps_within(at, 0, axis.input);
+    return std::pair(taps, at * axis.stride + taps.begin * axis.dilation - axis.pad_front);
+  };
+  std::vector<Move> moves;
+  Index covered = 0;
+  for (Index position = 0; position < positions; ++position) {
+    const auto [rows, top] = inside(down, position / across.output);
+    const auto [columns, left] = inside(across, position % across.output);
+    moves.push_back({0,
+                     {images, channels, rows.size(), columns.size()},
+                     top * across.input + left,
+                     {channels * plane, plane, down.dilation * across.input, across.dilation},
+                     position * depth + rows.begin * across.taps + columns.begin,
+                     {positions * depth, down.taps * across.taps, across.taps, 1}});
+    covered += channels * rows.size() * columns.size();
+  }
+  if (covered < positions * depth)
+    moves.insert(moves.begin(), {1, {images * positions * depth}, 0, {0}, 0, {1}});
+  const ValueId rows = rearrange(b, {x, b.scalar(0)}, std::move(moves), {images, positions, depth});
+  const ValueId matrix = reshape(b, weights, {b.shape(weights)[0], depth});
+  return transpose(b, linear(b, rows, matrix, bias), {0, 2, 1});
+}
+
+// `weights` are [filters, channels / groups, height, width].
+Values convolve(Site& op, ValueId weights, Window window, Index groups) {
+  Builder& b = op.b;
+  const Index filters = b.shape(weights)[0];
+  const TensorType result{DType::kFloat32, windowed_shape(op, filters, window)};
+  const ValueId bias = op.has(2) ? op.floats(2, "B", {filters}) : kAbsent;
+  if (byte_size(result.dtype, result.shape) == 0) return {zeros(b, result.dtype, result.shape)};
+  weights = without_dead_taps(b, weights, window);
+  const Index positions = window[0].output * window[1].output;
+  if (groups == 1 && window[0].spacing * window[1].spacing == 1 && positions < filters &&
+      positions < 2 * b.target().kernels.lanes) {
+    return {reshape(b, convolve_as_rows(b, op.floats(0), weights, bias, window), result.shape)};
+  }
+  Values inputs{op.floats(0), weights};
+  if (bias != kAbsent) inputs.push_back(bias);
+  return {b.emit(PlaneConvolution(window, groups), std::move(inputs), result)};
+}
+
+// Returns the number of groups.
+Index check_weights(const Site& op, bool transposed) {
+  const Shape x = op.shape(0);
+  const Shape w = op.shape(1);
+  const auto groups = op.get<Index>("group", 1);
+  const bool fits = x.size() >= 3 && w.size() == x.size() && groups > 0 && w[0] % groups == 0 &&
+                    x[1] % groups == 0 && (transposed ? w[0] == x[1] : w[1] == x[1] / groups);
+  if (!fits) {
+    fail(ErrorCode::kInvalidInput,
+         "weights of shape {} in {} groups do not fit an input of shape {}", to_string(w), groups,
+         to_string(x));
+  }
+  return groups;
+}
+
+Shape taps_of(const Site& op) {
+  const Shape weights = op.shape(1);
+  return {weights.begin() + 2, weights.end()};
+}
+
+Values lower_conv(Site& op) {
+  const Index groups = check_weights(op, false);
+  const Window window = read_window(op, taps_of(op));
+  const Shape shape{op.shape(1)[0], op.shape(1)[1], window[0].taps, window[1].taps};
+  return convolve(op, reshape(op.b, op.floats(1), shape), window, groups);
+}
+
+Values lower_conv_transpose(Site& op) {
+  const Index groups = check_weights(op, true);
+  const Window window = read_transposed_window(op, taps_of(op));
+  const Index channels = op.shape(1)[0] / groups;
+  const Index filters = op.shape(1)[1];
+  const Index taps = window[0].taps * window[1].taps;
+  // Within each group, swap channels with filters and reverse the taps.
+  const Shape extents{groups, filters, channels, taps};
+  const Move flip{0,        extents,
+                  taps - 1, {channels * filters * taps, taps, filters * taps, -1},
+                  0,        dense_strides(extents)};
+  const Shape shape{groups * filters, channels, window[0].taps, window[1].taps};
+  return convolve(op, rearrange(op.b, {op.floats(1)}, {flip}, shape), window, groups);
+}
+
+constexpr std::array kRows{OpDef{"Conv", 3, lower_conv},
+                           OpDef{"ConvTranspose", 3, lower_conv_transpose}};
+
+}  // namespace
+
+std::span<const OpDef> convolution_operators() { return kRows; }
+
+}  // namespace rondel::ops

@@ -1,0 +1,35 @@
+// Rough times on one core. They only have to rank plans, and never change a result.
+#pragma once
+
+#include <algorithm>
+
+#include "base/integers.h"
+
+namespace rondel::ops::cost {
+
+// Two vector FMAs a cycle at 3 GHz. Most AVX-512 cores gain less than their width suggests.
+[[nodiscard]] constexpr double multiply_add_ns(Index count, Index lanes) noexcept {
+  return static_cast<double>(count) / (6.0 * static_cast<double>(std::min<Index>(lanes, 10)));
+}
+
+// Reading from L2 or L3.
+[[nodiscard]] constexpr double stream_ns(Index bytes) noexcept {
+  return static_cast<double>(bytes) / 70;
+}
+
+// A pass over elements that takes about `operations` vector instructions for each.
+[[nodiscard]] constexpr double map_ns(Index elements, Index operations = 3) noexcept {
+  return 10 + static_cast<double>(elements * operations) / 48;
+}
+
+// The least work worth a thread of its own: bringing in a helper and its data takes about 1 µs.
+inline constexpr double kLeastPartNs = 2000;
+// The same for each step of a cell, whose helpers stay from one step to the next.
+inline constexpr double kLeastRoundNs = 800;
+
+[[nodiscard]] constexpr int parts_for(double total_ns, Index most,
+                                      double least_ns = kLeastPartNs) noexcept {
+  return static_cast<int>(std::max(1.0, std::min(total_ns / least_ns, static_cast<double>(most))));
+}
+
+}  // namespace rondel::ops::cost

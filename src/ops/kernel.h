@@ -1,0 +1,69 @@
+// An operation made ready for one set of shapes, and how it is called.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+
+#include "base/integers.h"
+
+namespace rondel::sched {
+class ThreadedExecutor;
+}
+
+namespace rondel::ops {
+
+// Where a tensor lies at each step of a call.
+struct Operand {
+  std::byte* data = nullptr;
+  Index step_bytes = 0;  // Zero if all steps share it; negative for a sequence read backwards.
+};
+
+// Every kernel takes a block of steps, so that any of them can be hoisted out of a recurrence.
+struct Call {
+  const Operand* inputs = nullptr;
+  const Operand* outputs = nullptr;
+  Index steps = 1;
+  Index position = 0;  // How many steps of the run came before.
+  std::byte* scratch = nullptr;
+  int threads = 1;                              // How many it may divide its outputs among.
+  sched::ThreadedExecutor* executor = nullptr;  // For a step net inside. Null with one thread.
+
+  template <class T>
+  [[nodiscard]] const T* in(int input, Index step = 0) const noexcept {
+    return reinterpret_cast<const T*>(inputs[input].data + step * inputs[input].step_bytes);
+  }
+  template <class T>
+  [[nodiscard]] T* out(int output, Index step = 0) const noexcept {
+    return reinterpret_cast<T*>(outputs[output].data + step * outputs[output].step_bytes);
+  }
+  [[nodiscard]] float* scratch_floats() const noexcept { return reinterpret_cast<float*>(scratch); }
+};
+
+inline constexpr Index kFloatBytes = sizeof(float);
+
+[[nodiscard]] inline Index step_floats(const Operand& operand) noexcept {
+  return operand.step_bytes / kFloatBytes;
+}
+
+struct Kernel {
+  // Safe to call from many threads at once. It allocates nothing, and throws only for bad data.
+  std::function<void(const Call&)> run{};
+  Index scratch_bytes = 0;
+  // Estimates for the planner, on one thread.
+  double step_ns = 0;
+  double call_ns = 0;           // Paid once however many steps a call has: mostly fetching weights.
+  Index most_parts = 1;         // How many threads could share one step.
+  bool is_sequential = false;   // See sched::OperatorSpec.
+  bool reads_timestep = false;  // It uses Call::position.
+};
+
+// Turns f(call, step) into a kernel's run.
+template <class F>
+[[nodiscard]] auto each_step(F f) {
+  return [f = std::move(f)](const Call& call) {
+    for (Index step = 0; step < call.steps; ++step) f(call, step);
+  };
+}
+
+}  // namespace rondel::ops

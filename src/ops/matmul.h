@@ -1,0 +1,32 @@
+#pragma once
+
+#include "kernels/pack.h"
+#include "ops/builder.h"
+
+namespace rondel::ops {
+
+// activation(a · b + bias), with a of [..., rows, depth] and b of [..., depth, columns]. The third
+// input, if there is one, is a bias of [columns]. Against a single b, all rows and steps are one
+// product.
+struct MatMul final : ActivatedPrimitive {
+  [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
+  [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& node, int input,
+                                                     Index axis) const override;
+  [[nodiscard]] std::shared_ptr<ActivatedPrimitive> clone() const override {
+    return std::make_shared<MatMul>(*this);
+  }
+
+  bool b_is_transposed = false;  // It is [..., columns, depth].
+  Index gates = 0;  // If set, the columns are that many gates, and come out as a cell takes them.
+};
+
+// NumPy's matmul on float32. Throws Error unless the shapes fit.
+ValueId matmul(Builder& b, ValueId x, ValueId y, bool y_is_transposed = false);
+
+// x · weightsᵀ + bias, with weights of [columns, depth]. The bias may be absent.
+ValueId linear(Builder& b, ValueId x, ValueId weights, ValueId bias, Index gates = 0);
+
+// How a cell's weights of [gates · units, depth] are packed.
+[[nodiscard]] kernels::WeightLayout gate_layout(const Shape& weights, Index gates, Index lanes);
+
+}  // namespace rondel::ops

@@ -1,0 +1,89 @@
+#include "ops/op_table.h"
+
+#include <map>
+
+namespace rondel::ops {
+namespace {
+
+const std::map<std::string_view, const OpDef*>& table() {
+  static const auto rows = [] {
+    std::map<std::string_view, const OpDef*> by_name;
+    for (const std::span<const OpDef> family :
+         {activation_operators(), arithmetic_operators(), cast_operators(), control_operators(),
+          convolution_operators(), einsum_operators(), generator_operators(), indexing_operators(),
+          layout_operators(), matmul_operators(), normalisation_operators(), pad_operators(),
+          pooling_operators(), recurrent_operators(), reduction_operators(), shape_operators()}) {
+      for (const OpDef& row : family) by_name.emplace(row.name, &row);
+    }
+    return by_name;
+  }();
+  return rows;
+}
+
+Values lower_call(Builder& b, const graph::Node& node, Values inputs) {
+  const auto& call = *node.as<graph::OperatorCall>();
+  const OpDef& row = *table().at(call.name);
+  if (call.own_inputs > row.most_inputs) {
+    fail(ErrorCode::kInvalidModel, "expected at most {} inputs, got {}", row.most_inputs,
+         call.own_inputs);
+  }
+  Site site(b, call, std::move(inputs), static_cast<int>(node.outputs.size()));
+  Values results = row.lower(site);
+  for (std::size_t i = results.size(); i < node.outputs.size(); ++i) {
+    if (node.outputs[i] != kAbsent) {
+      fail(ErrorCode::kUnsupported, "expected at most {} outputs, got {}", results.size(), i + 1);
+    }
+  }
+  results.resize(node.outputs.size(), kAbsent);
+  return results;
+}
+
+}  // namespace
+
+const OpDef* find_operator(std::string_view name) {
+  const auto found = table().find(name);
+  return found == table().end() ? nullptr : found->second;
+}
+
+std::vector<std::string_view> operator_names() {
+  std::vector<std::string_view> names;
+  for (const auto& row : table()) names.push_back(row.first);
+  return names;
+}
+
+Values lower_node(Builder& b, const graph::Node& node, Values inputs) {
+  b.label = node.label;
+  try {
+    return lower_call(b, node, std::move(inputs));
+  } catch (const std::exception&) {
+    throw current_error(node.label);
+  }
+}
+
+Values lower_graph(Builder& b, const graph::Graph& source, const Values& arguments) {
+  if (arguments.size() != source.inputs.size()) {
+    fail(ErrorCode::kInvalidModel, "expected a subgraph with {} inputs, got one with {}",
+         arguments.size(), source.inputs.size());
+  }
+  Values lowered(source.values.size(), kAbsent);
+  for (std::size_t i = 0; i < arguments.size(); ++i) lowered[source.inputs[i]] = arguments[i];
+  const auto look_up = [&](Values values) {
+    for (ValueId& value : values) {
+      if (value == kAbsent) continue;
+      if (lowered[value] == kAbsent) lowered[value] = b.constant(*source.constant(value));
+      value = lowered[value];
+    }
+    return values;
+  };
+  const std::string outer_label = b.label;
+  for (const graph::Node& node : source.nodes) {
+    const Values results = lower_node(b, node, look_up(node.inputs));
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (node.outputs[i] != kAbsent) lowered[node.outputs[i]] = results[i];
+    }
+  }
+  b.label = outer_label;
+  return look_up(source.outputs);
+}
+
+}  // namespace rondel::ops

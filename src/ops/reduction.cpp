@@ -1,0 +1,147 @@
+#include "ops/reduction.h"
+
+#include <array>
+#include <limits>
+
+#include "ops/arithmetic.h"
+#include "ops/cost.h"
+#include "ops/movement.h"
+#include "ops/op_table.h"
+#include "ops/scalar_functions.h"
+#include "sched/gang.h"
+
+namespace rondel::ops {
+namespace {
+
+class FloatSum final : public RowWise {
+ public:
+  FloatSum(Index first_axis, bool mean) : RowWise(first_axis), mean_(mean) {}
+
+  [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override {
+    const Index length = columns(node);
+    const Index count = rows(node);
+    const float scale = mean_ ? 1 / static_cast<float>(length) : 1;
+    const double step_ns = cost::map_ns(count * (length + 64), 2);
+    const auto run = [=, sum_rows = target.kernels.sum_rows](const Call& call, Index step) {
+      const int parts = cost::parts_for(step_ns, call.threads);
+      sched::run_parts(parts, [&](int part) {
+        const Range share = share_of(count, part, parts);
+        sum_rows({call.in<float>(0, step) + share.begin * length, length},
+                 call.out<float>(0, step) + share.begin, scale, share.size(), length);
+      });
+    };
+    return {.run = each_step(run), .step_ns = step_ns};
+  }
+
+ private:
+  bool mean_;
+};
+
+// What F gives for an empty row.
+template <class F, class T>
+T neutral(DType dtype) {
+  using Limits = std::numeric_limits<T>;
+  if (std::is_same_v<F, scalar::Max>)
+    return Limits::has_infinity ? -Limits::infinity() : Limits::min();
+  if (std::is_same_v<F, scalar::Min> && dtype != DType::kBool) {
+    return Limits::has_infinity ? Limits::infinity() : Limits::max();
+  }
+  return std::is_same_v<F, scalar::Add> ? 0 : 1;
+}
+
+template <class F>
+class Fold final : public RowWise {
+ public:
+  using RowWise::RowWise;
+
+  [[nodiscard]] Kernel compile(const Signature& node, const Target& /*target*/) const override {
+    const DType dtype = node.out().dtype;
+    const auto fold_row = visit_dtype(dtype, []<class T>(T) {
+      return +[](const std::byte* row, Index length, std::byte* result, DType type) {
+        T total = neutral<F, T>(type);
+        for (Index i = 0; i < length; ++i) total = F{}(total, reinterpret_cast<const T*>(row)[i]);
+        *reinterpret_cast<T*>(result) = total;
+      };
+    });
+    const auto run = [=, count = rows(node), length = columns(node),
+                      size = node.out().element_bytes()](const Call& call, Index step) {
+      for (Index row = 0; row < count; ++row) {
+        fold_row(call.in<std::byte>(0, step) + row * length * size, length,
+                 call.out<std::byte>(0, step) + row * size, dtype);
+      }
+    };
+    return {.run = each_step(run), .step_ns = cost::map_ns(node.in(0).elements(), 48)};
+  }
+};
+
+// Brings the marked axes to the end, and emits make(first of them) on that.
+template <class Make>
+ValueId reduce_with(Builder& b, ValueId x, const std::vector<bool>& axes, const Make& make) {
+  const Shape shape = b.shape(x);
+  Shape kept;
+  Shape reduced;
+  Shape result;
+  for (Index axis = 0; axis < std::ssize(shape); ++axis) {
+    (axes[axis] ? reduced : kept).push_back(axis);
+    if (!axes[axis]) result.push_back(shape[axis]);
+  }
+  return b.emit(make(std::ssize(kept)), {transpose(b, x, joined(kept, reduced))},
+                {b.dtype(x), result});
+}
+
+template <class F>
+ValueId fold(Builder& b, ValueId x, const std::vector<bool>& axes) {
+  return reduce_with(b, x, axes, [](Index first_axis) { return Fold<F>(first_axis); });
+}
+
+ValueId sum(Builder& b, ValueId x, const std::vector<bool>& axes) { return reduce_sum(b, x, axes); }
+ValueId mean(Builder& b, ValueId x, const std::vector<bool>& axes) {
+  return reduce_sum(b, x, axes, true);
+}
+
+Shape with_ones(Shape shape, const std::vector<bool>& axes) {
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (axes[axis]) shape[axis] = 1;
+  }
+  return shape;
+}
+
+template <ValueId (*kReduce)(Builder&, ValueId, const std::vector<bool>&)>
+Values lower_reduce(Site& op) {
+  const Shape listed = op.list("axes", 1).value_or(Shape{});
+  if (listed.empty() && op.flag("noop_with_empty_axes")) return {op.input(0)};
+  const auto axes = listed.empty() ? std::vector(op.rank(0), true) : axis_set(listed, op.rank(0));
+  const ValueId result = kReduce(op.b, op.input(0), axes);
+  return {op.flag("keepdims", true) ? reshape(op.b, result, with_ones(op.shape(0), axes)) : result};
+}
+
+Values lower_global_average_pool(Site& op) {
+  std::vector<bool> axes(op.rank(0), true);
+  axes[normal_axis(0, op.rank(0))] = axes[normal_axis(1, op.rank(0))] = false;
+  return {reshape(op.b, mean(op.b, op.floats(0), axes), with_ones(op.shape(0), axes))};
+}
+
+constexpr std::array kRows{
+    OpDef{"GlobalAveragePool", 1, lower_global_average_pool},
+    OpDef{"ReduceMax", 2, lower_reduce<fold<scalar::Max>>},
+    OpDef{"ReduceMean", 2, lower_reduce<mean>},
+    OpDef{"ReduceMin", 2, lower_reduce<fold<scalar::Min>>},
+    OpDef{"ReduceProd", 2, lower_reduce<fold<scalar::Multiply>>},
+    OpDef{"ReduceSum", 2, lower_reduce<sum>},
+};
+
+}  // namespace
+
+ValueId reduce_sum(Builder& b, ValueId x, const std::vector<bool>& axes, bool mean) {
+  if (b.dtype(x) == DType::kFloat32) {
+    return reduce_with(b, x, axes, [&](Index first_axis) { return FloatSum(first_axis, mean); });
+  }
+  const ValueId total = fold<scalar::Add>(b, x, axes);
+  if (!mean || b.type(total).elements() == 0) return total;
+  const Index count = b.type(x).elements() / b.type(total).elements();
+  return divide(b, total, cast(b, reshape(b, b.integers({count}), {}), b.dtype(x)));
+}
+
+std::span<const OpDef> reduction_operators() { return kRows; }
+
+}  // namespace rondel::ops

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "ops/builder.h"
+
+namespace rondel::ops {
+
+// A primitive that treats its first input as rows, each made of the axes from `first_axis` on.
+class RowWise : public Primitive {
+ public:
+  explicit RowWise(Index first_axis) : first_axis_(first_axis) {}
+
+  [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& node, int input,
+                                                     Index axis) const final {
+    return slice_first_input(node, input, axis, axis < first_axis_);
+  }
+
+ protected:
+  [[nodiscard]] Index rows(const Signature& node) const {
+    return product(node.in(0).shape, 0, first_axis_);
+  }
+  [[nodiscard]] Index columns(const Signature& node) const {
+    return product(node.in(0).shape, first_axis_, node.in(0).rank());
+  }
+
+ private:
+  Index first_axis_;
+};
+
+// The sum or mean over the marked axes, which are dropped.
+ValueId reduce_sum(Builder& b, ValueId x, const std::vector<bool>& axes, bool mean = false);
+
+}  // namespace rondel::ops

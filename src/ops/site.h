@@ -1,0 +1,89 @@
+// One ONNX node while it is being lowered, and the row that says how.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/fail.h"
+#include "graph/operator_call.h"
+#include "ops/builder.h"
+
+namespace rondel::ops {
+
+// Errors thrown while lowering give only the cause. The caller adds the node.
+class Site {
+ public:
+  // `inputs` are the node's, as values of `builder`.
+  Site(Builder& builder, const graph::OperatorCall& call, Values inputs, int outputs)
+      : b(builder), call_(call), inputs_(std::move(inputs)), outputs_(outputs) {}
+
+  [[nodiscard]] int opset() const noexcept { return call_.opset; }
+  [[nodiscard]] int input_count() const noexcept { return call_.own_inputs; }
+  [[nodiscard]] int output_count() const noexcept { return outputs_; }
+  [[nodiscard]] bool has(int input) const noexcept {
+    return input < input_count() && inputs_[input] != kAbsent;
+  }
+
+  // All of these throw Error if the input was left out.
+  [[nodiscard]] ValueId input(int index) const;
+  [[nodiscard]] Values inputs() const;
+  [[nodiscard]] Shape shape(int index) const { return b.shape(input(index)); }
+  [[nodiscard]] Index rank(int index) const { return b.rank(input(index)); }
+  // And these also if it has another type or shape. `role` is its name in the specification.
+  [[nodiscard]] ValueId floats(int index) const;
+  [[nodiscard]] ValueId floats(int index, std::string_view role, const Shape& expected) const;
+  [[nodiscard]] Shape known_integers(int index) const;
+
+  // Null if it is absent. Throws Error if it is of another kind.
+  template <class T>
+  [[nodiscard]] const T* find(std::string_view name) const {
+    const auto found = call_.attributes.find(name);
+    if (found == call_.attributes.end()) return nullptr;
+    if (const T* value = std::get_if<T>(&found->second)) return value;
+    fail(ErrorCode::kInvalidModel, "attribute '{}' has the wrong type", name);
+  }
+  template <class T>
+  [[nodiscard]] const T& required(std::string_view name) const {
+    if (const T* value = find<T>(name)) return *value;
+    fail(ErrorCode::kInvalidModel, "attribute '{}' is missing", name);
+  }
+  template <class T>
+  [[nodiscard]] T get(std::string_view name, std::type_identity_t<T> fallback) const {
+    const T* value = find<T>(name);
+    return value != nullptr ? *value : std::move(fallback);
+  }
+  [[nodiscard]] bool flag(std::string_view name, bool fallback = false) const {
+    return get<Index>(name, fallback ? 1 : 0) != 0;
+  }
+  // A list that was an attribute in early opsets and is an input in later ones.
+  [[nodiscard]] std::optional<Shape> list(std::string_view name, int input) const;
+
+  // What a subgraph takes from outside.
+  [[nodiscard]] Values captures(const graph::Subgraph& subgraph) const;
+
+  Builder& b;
+
+ private:
+  const graph::OperatorCall& call_;
+  Values inputs_;
+  int outputs_;
+};
+
+// `axis` counted from the front. Throws Error unless it is from -rank to rank - 1.
+[[nodiscard]] Index normal_axis(Index axis, Index rank);
+// For each axis, whether it is listed. Throws Error for one out of range or listed twice.
+[[nodiscard]] std::vector<bool> axis_set(const Shape& axes, Index rank);
+
+void expect_dtype(const Builder& b, ValueId value, DType expected);
+
+inline constexpr int kAnyNumber = 1 << 30;
+
+struct OpDef {
+  std::string_view name;
+  int most_inputs;
+  // Checks the node, and emits primitives that compute it. Returns its outputs.
+  Values (*lower)(Site&);
+};
+
+}  // namespace rondel::ops
