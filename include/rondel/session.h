@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rondel/error.h"
+#include "rondel/options.h"
+#include "rondel/stream.h"
+#include "rondel/tensor.h"
+#include "rondel/tensor_info.h"
+
+namespace rondel {
+
+namespace runtime {
+class Engine;
+}
+
+// A loaded model. Any number of threads may call one Session at once, and copies share the model.
+// Every failure is an Error, and leaves the session as it was.
+class Session {
+ public:
+  // Neither keeps the file or the bytes. Weights in external files need the path.
+  explicit Session(const std::filesystem::path& onnx_file, const SessionOptions& options = {});
+  explicit Session(std::span<const std::byte> onnx_bytes, const SessionOptions& options = {});
+
+  // The inputs that must be fed. One that the model has a default for may be fed, but is not
+  // listed.
+  [[nodiscard]] const std::vector<TensorInfo>& get_inputs() const noexcept;
+  [[nodiscard]] const std::vector<TensorInfo>& get_outputs() const noexcept;
+
+  // All the outputs, in the order of get_outputs(). They own their elements. The first call with
+  // new shapes makes a plan for them, which later calls reuse.
+  [[nodiscard]] std::vector<Tensor> run(const NamedTensors& feeds) const;
+  // The named outputs, or all of them if none is named.
+  [[nodiscard]] std::vector<Tensor> run(const std::vector<std::string>& output_names,
+                                        const NamedTensors& feeds) const;
+
+  // Carries a streaming model's state from call to call.
+  [[nodiscard]] Stream stream(const StatePairs& states) const;
+
+  // The most that one call uses.
+  [[nodiscard]] int threads() const noexcept;
+  // "avx512", "avx2" or "portable". RONDEL_ISA, read when the session is made, sets a ceiling.
+  [[nodiscard]] std::string_view instruction_set() const noexcept;
+
+ private:
+  std::shared_ptr<const runtime::Engine> engine_;
+};
+
+// Such as "0.1.0".
+[[nodiscard]] std::string_view version() noexcept;
+// The ONNX operators that rondel has, sorted.
+[[nodiscard]] std::vector<std::string_view> supported_operators();
+
+}  // namespace rondel

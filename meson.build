@@ -1,0 +1,31 @@
+project(
+  'rondel',
+  'cpp',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0.0',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'b_ndebug=if-release'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  '-fvisibility=hidden',
+  '-fvisibility-inlines-hidden',
+  '-DRONDEL_VERSION="@0@"'.format(meson.project_version()),
+  language: 'cpp',
+)
+
+boost = dependency('boost', version: '>=1.74', include_type: 'system')
+fmt = dependency('fmt', version: '>=9', include_type: 'system')
+highway = dependency('libhwy', version: '>=1.0.3', include_type: 'system')
+threads = dependency('threads')
+
+public_headers = include_directories('include')
+
+subdir('src')
+if get_option('tests')
+  subdir('tests')
+endif
+if get_option('benchmarks')
+  subdir('bench')
+endif

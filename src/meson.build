@@ -1,0 +1,22 @@
+# Each folder uses only those before it; docs/architecture.md has the table, and a test checks it.
+private_headers = include_directories('.')
+
+subdir('base')
+subdir('kernels')
+subdir('sched')
+subdir('graph')
+subdir('ops')
+subdir('onnx')
+subdir('passes')
+subdir('runtime')
+
+# The library as its users see it: the public headers, and no others.
+rondel_dep = declare_dependency(
+  include_directories: public_headers,
+  dependencies: runtime_dep.partial_dependency(links: true, link_args: true),
+)
+meson.override_dependency('rondel', rondel_dep)
+
+if get_option('python')
+  subdir('python')
+endif

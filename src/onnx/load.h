@@ -1,0 +1,16 @@
+// From an ONNX file to a graph. Both throw Error unless it is a whole model of an opset that rondel
+// knows, and list every operator in it that rondel lacks.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+
+#include "graph/model.h"
+
+namespace rondel::onnx {
+
+[[nodiscard]] graph::Model load_file(const std::filesystem::path& path);
+[[nodiscard]] graph::Model load_bytes(std::span<const std::byte> bytes);
+
+}  // namespace rondel::onnx

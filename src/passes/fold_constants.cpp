@@ -1,0 +1,45 @@
+#include <algorithm>
+
+#include "ops/op_table.h"
+#include "passes/passes.h"
+
+namespace rondel::passes {
+namespace {
+
+using graph::kAbsent;
+using graph::ValueId;
+
+bool fold(const graph::Node& node, graph::Graph& graph, const ops::Target& target) {
+  const auto is_known = [](const graph::Graph& owner) {
+    return [&owner](ValueId value) { return value == kAbsent || owner.constant(value) != nullptr; };
+  };
+  if (!std::ranges::all_of(node.inputs, is_known(graph))) return false;
+  ops::Builder b(target);
+  graph::Values inputs = node.inputs;
+  for (ValueId& input : inputs) {
+    if (input != kAbsent) input = b.constant(*graph.constant(input));
+  }
+  graph::Values results;
+  try {
+    results = ops::lower_node(b, node, std::move(inputs));
+  } catch (const Error&) {
+    return false;  // It may be in a branch that is never taken. If not, lowering reports it.
+  }
+  if (!std::ranges::all_of(results, is_known(b.graph()))) return false;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (node.outputs[i] != kAbsent) graph.values[node.outputs[i]] = b.graph().values[results[i]];
+  }
+  return true;
+}
+
+}  // namespace
+
+void fold_constants(graph::Graph& imported, const ops::Target& target) {
+  std::vector<graph::Node> kept;
+  for (graph::Node& node : imported.nodes) {
+    if (!fold(node, imported, target)) kept.push_back(std::move(node));
+  }
+  imported.nodes = std::move(kept);
+}
+
+}  // namespace rondel::passes

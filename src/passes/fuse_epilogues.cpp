@@ -1,0 +1,120 @@
+// Each rule rewrites the last node of its pattern. The others are left unused, for pruning.
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "passes/passes.h"
+#include "passes/producers.h"
+
+namespace rondel::passes {
+namespace {
+
+using graph::Graph;
+using graph::Node;
+using graph::ValueId;
+using kernels::BinaryKind;
+using kernels::UnaryKind;
+
+class Fuser {
+ public:
+  explicit Fuser(Graph& graph) : graph_(graph), producers_(graph) {}
+
+  void run() {
+    for (Node& node : graph_.nodes) {
+      if (is(&node, BinaryKind::kAdd)) fuse_bias(node);
+      if (is(&node, BinaryKind::kMul) || is(&node, BinaryKind::kDiv)) fuse_hard_swish(node);
+    }
+    graph_.prune();
+    const Producers producers(graph_);  // A hard swish now reads its input once, not twice.
+    for (Node& node : graph_.nodes) {
+      if (node.as<ops::UnaryMap>() != nullptr) fuse_activation(producers, node);
+    }
+  }
+
+ private:
+  static bool is(const Node* node, BinaryKind kind) {
+    const auto* op = node != nullptr ? node->as<ops::BinaryMap>() : nullptr;
+    return op != nullptr && op->kind == kind;
+  }
+
+  [[nodiscard]] const Node* sole(ValueId value, BinaryKind kind) const {
+    const Node* node = producers_.sole<ops::BinaryMap>(value);
+    return is(node, kind) ? node : nullptr;
+  }
+
+  // The constant in `x op constant`, if it is one number that leaves x's shape as it is.
+  [[nodiscard]] std::optional<float> scalar_operand(const Node& node) const {
+    const Tensor* tensor = graph_.constant(node.inputs[1]);
+    if (tensor == nullptr || product(tensor->shape()) != 1 ||
+        graph_.type(node.inputs[0]) != graph_.type(node.outputs[0])) {
+      return std::nullopt;
+    }
+    return tensor->values<float>()[0];
+  }
+
+  void fuse_bias(Node& add) const {
+    for (const int side : {0, 1}) {
+      const Node* product = producers_.sole<ops::MatMul>(add.inputs[side]);
+      const ValueId bias = add.inputs[1 - side];
+      const TensorType& result = graph_.type(add.outputs[0]);
+      if (product == nullptr || product->inputs.size() > 2 || graph_.constant(bias) == nullptr ||
+          graph_.type(add.inputs[side]) != result) {
+        continue;
+      }
+      const auto& op = *product->as<ops::MatMul>();
+      if (op.gates > 0 || op.activation.kind != UnaryKind::kIdentity) continue;
+      const TensorType& row = graph_.type(bias);
+      if (row.rank() == 0 || row.elements() != result.shape.back() ||
+          row.shape.back() != row.elements())
+        continue;
+      add = {product->label,
+             product->operation,
+             {product->inputs[0], product->inputs[1], bias},
+             add.outputs};
+      return;
+    }
+  }
+
+  // x · HardSigmoid(x), or x · Clip(x + a, 0, b) / b.
+  void fuse_hard_swish(Node& last) const {
+    const bool divides = is(&last, BinaryKind::kDiv);
+    const Node* multiply = divides ? sole(last.inputs[0], BinaryKind::kMul) : &last;
+    for (int side = 0; side < 2 && multiply != nullptr; ++side) {
+      const ValueId x = multiply->inputs[side];
+      const Node* gate = producers_.sole<ops::UnaryMap>(multiply->inputs[1 - side]);
+      if (gate == nullptr) continue;
+      kernels::Unary f = gate->as<ops::UnaryMap>()->function;
+      if (divides) {
+        const Node* add = sole(gate->inputs[0], BinaryKind::kAdd);
+        const auto shift =
+            add != nullptr && add->inputs[0] == x ? scalar_operand(*add) : std::nullopt;
+        if (!shift || f.kind != UnaryKind::kClip || f.alpha != 0 || f.beta <= 0 ||
+            scalar_operand(last) != f.beta)
+          continue;
+        f = {UnaryKind::kHardSwish, 1 / f.beta, *shift / f.beta};
+      } else {
+        if (f.kind != UnaryKind::kHardSigmoid || gate->inputs[0] != x) continue;
+        f.kind = UnaryKind::kHardSwish;
+      }
+      last = {last.label, std::make_shared<ops::UnaryMap>(f), {x}, last.outputs};
+      return;
+    }
+  }
+
+  static void fuse_activation(const Producers& producers, Node& unary) {
+    const Node* before = producers.sole<ops::ActivatedPrimitive>(unary.inputs[0]);
+    if (before == nullptr) return;
+    const std::shared_ptr<ops::ActivatedPrimitive> fused =
+        before->as<ops::ActivatedPrimitive>()->clone();
+    if (fused->activation.kind != UnaryKind::kIdentity) return;
+    fused->activation = unary.as<ops::UnaryMap>()->function;
+    unary = {before->label, fused, before->inputs, unary.outputs};
+  }
+
+  Graph& graph_;
+  Producers producers_;
+};
+
+}  // namespace
+
+void fuse_epilogues(Graph& lowered) { Fuser(lowered).run(); }
+
+}  // namespace rondel::passes

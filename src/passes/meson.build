@@ -1,0 +1,13 @@
+passes_deps = [ops_dep]
+passes_dep = declare_dependency(
+  link_with: static_library(
+    'passes',
+    'fold_batch_norm.cpp',
+    'fold_constants.cpp',
+    'fuse_epilogues.cpp',
+    'merge_step_nets.cpp',
+    'passes.cpp',
+    dependencies: passes_deps,
+  ),
+  dependencies: passes_deps,
+)

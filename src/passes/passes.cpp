@@ -1,0 +1,73 @@
+#include "passes/passes.h"
+
+#include "graph/operator_call.h"
+#include "graph/step_net.h"
+
+namespace rondel::passes {
+namespace {
+
+using graph::Flow;
+using graph::Graph;
+using graph::Node;
+
+void prepare_subgraphs(Node& node, const Graph& outer, const ops::Target& target) {
+  std::shared_ptr<graph::OperatorCall> changed;
+  for (const auto& [name, attribute] : node.as<graph::OperatorCall>()->attributes) {
+    const auto* subgraph = std::get_if<graph::Subgraph>(&attribute);
+    if (subgraph == nullptr) continue;
+    auto inner = std::make_shared<Graph>(*subgraph->graph);
+    auto input = inner->inputs.end() - std::ssize(subgraph->captures);
+    for (const int position : subgraph->captures)
+      inner->values[*input++] = outer.values[node.inputs[position]];
+    prepare(*inner, target);
+    if (!changed) changed = std::make_shared<graph::OperatorCall>(*node.as<graph::OperatorCall>());
+    changed->attributes[name] = graph::Subgraph{std::move(inner), subgraph->captures};
+  }
+  if (changed) node.operation = std::move(changed);
+}
+
+// A sequence that nothing reads is not collected. That is what keeps the memory of a merged stack
+// independent of T.
+void optimise_step_net(Node& node, const graph::StepNet& old, const std::vector<bool>& used) {
+  auto net = std::make_shared<graph::StepNet>(old);
+  net->body.outputs.clear();
+  net->output_flows.clear();
+  graph::Values outputs;
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+    if (old.output_flows[i] != Flow::kState && !used[node.outputs[i]]) continue;
+    net->add_output(old.body.outputs[i], old.output_flows[i]);
+    outputs.push_back(node.outputs[i]);
+  }
+  optimise(net->body);
+  node.outputs = std::move(outputs);
+  node.operation = std::move(net);
+}
+
+}  // namespace
+
+void prepare(Graph& imported, const ops::Target& target) {
+  fold_constants(imported, target);
+  fold_batch_norm(imported);
+  for (Node& node : imported.nodes) prepare_subgraphs(node, imported, target);
+  imported.prune();
+}
+
+void optimise(Graph& lowered) {
+  lowered.prune();
+  merge_step_nets(lowered);
+  fuse_epilogues(lowered);
+  lowered.prune();
+  const std::vector<bool> used = used_values(lowered);
+  for (Node& node : lowered.nodes) {
+    if (const auto* net = node.as<graph::StepNet>()) {
+      optimise_step_net(node, *net, used);
+    } else if (const auto* old = node.as<graph::Branches>()) {
+      auto branches = std::make_shared<graph::Branches>(*old);
+      optimise(branches->if_true);
+      optimise(branches->if_false);
+      node.operation = std::move(branches);
+    }
+  }
+}
+
+}  // namespace rondel::passes

@@ -1,0 +1,31 @@
+// Graph to graph. No pass changes what a graph computes, beyond rounding.
+#pragma once
+
+#include "graph/graph.h"
+#include "ops/primitive.h"
+
+namespace rondel::passes {
+
+// On an imported graph, once a session: everything that needs no shape.
+void prepare(graph::Graph& imported, const ops::Target& target);
+
+// On a lowered graph, once a plan.
+void optimise(graph::Graph& lowered);
+
+// The parts of prepare(). Each works on one graph, and leaves its subgraphs alone.
+
+// Replaces the nodes whose inputs are all constants, such as the slicing that reorders a layer's
+// gates. Plans then see the same weights, and so share one packed copy.
+void fold_constants(graph::Graph& imported, const ops::Target& target);
+// Moves a BatchNormalization into the weights of the convolution before it.
+void fold_batch_norm(graph::Graph& imported);
+
+// The parts of optimise(), likewise.
+
+// Joins step nets of one length into one, with the work that stands between them, so that the
+// executor can overlap them: the layers of a stack, or the two directions of a layer.
+void merge_step_nets(graph::Graph& lowered);
+// Moves biases and activations into the product or convolution before them.
+void fuse_epilogues(graph::Graph& lowered);
+
+}  // namespace rondel::passes

@@ -1,0 +1,16 @@
+python.extension_module(
+  '_core',
+  '../arrays.cpp',
+  '../module.cpp',
+  link_with: nanobind,
+  dependencies: [rondel_dep, fmt, nanobind_headers],
+  subdir: 'rondel',
+  install: true,
+)
+
+package_files = ['__init__.py', '_arrays.py', '_core.pyi', 'py.typed']
+python.install_sources(package_files, subdir: 'rondel')
+# With these beside the extension, the build folder can be imported from without installing it.
+foreach name : package_files
+  configure_file(input: name, output: name, copy: true)
+endforeach

@@ -1,0 +1,110 @@
+#include "runtime/engine.h"
+
+#include "base/fail.h"
+#include "base/flush_denormals.h"
+#include "base/memory.h"
+#include "passes/passes.h"
+#include "sched/cpu_count.h"
+#include "sched/pool.h"
+#include "sched/threaded_executor.h"
+
+namespace rondel::runtime {
+namespace {
+
+// Each probe starts again from the inputs, so their number is bounded.
+constexpr std::size_t kMostProbes = 64;
+
+int checked_threads(const SessionOptions& options) {
+  if (options.precision != "fp32") {
+    fail(ErrorCode::kUnsupported, "expected precision 'fp32', got {}", quote(options.precision));
+  }
+  if (options.device != "cpu") {
+    fail(ErrorCode::kUnsupported, "expected device 'cpu', got {}", quote(options.device));
+  }
+  if (options.threads < 0 || options.threads > sched::kMaxThreads) {
+    fail(ErrorCode::kInvalidArgument, "expected 1 to {} threads, or 0 for all, got {}",
+         sched::kMaxThreads, options.threads);
+  }
+  if (options.strategy == Strategy::kSerial) return 1;
+  if (options.threads > 0 && options.strategy != Strategy::kAuto) return options.threads;
+  return std::min(sched::available_cpus(),
+                  options.threads > 0 ? options.threads : sched::kMaxThreads);
+}
+
+}  // namespace
+
+struct Engine::Workspace {
+  Arena arena;
+  sched::ThreadedExecutor executor;
+  std::vector<ops::Operand> operands;
+};
+
+Engine::Engine(graph::Model model, const SessionOptions& options)
+    : model_(std::move(model)),
+      strategy_(options.strategy),
+      target_{kernels::select_kernels(), weights_, checked_threads(options)} {
+  for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
+    if (!model_.defaults[i]) required_.push_back(model_.inputs[i]);
+  }
+  const FlushDenormals mode;
+  passes::prepare(model_.graph, target_);
+}
+
+Engine::~Engine() = default;
+
+std::shared_ptr<const Plan> Engine::resolve(PlanRequest& request, std::vector<bool>* probed) const {
+  for (;;) {
+    std::shared_ptr<const Plan> plan = plans_.get(request.key(), [&] {
+      const FlushDenormals mode;
+      return make_plan(model_, request, target_, strategy_);
+    });
+    if (!plan->is_probe) return plan;
+    if (request.answers.size() == kMostProbes) {
+      fail(ErrorCode::kLimitExceeded,
+           "more than {} shapes or branches depend on the inputs' values", kMostProbes);
+    }
+    for (const int input : plan->inputs) {
+      if (probed != nullptr) (*probed)[input] = true;
+    }
+    request.answers.push_back(execute(*plan, request.inputs)[0]);
+  }
+}
+
+std::vector<Tensor> Engine::execute(const Plan& plan, const Inputs& inputs) const {
+  std::vector<Tensor> outputs;
+  outputs.reserve(plan.output_types.size());
+  for (const TensorType& type : plan.output_types) outputs.emplace_back(type.dtype, type.shape);
+
+  std::unique_ptr<Workspace> workspace;
+  if (const std::lock_guard lock(spare_mutex_); !spare_.empty()) {
+    workspace = std::move(spare_.back());
+    spare_.pop_back();
+  }
+  if (!workspace) workspace = std::make_unique<Workspace>();
+
+  std::vector<ops::Operand>& operands = workspace->operands;
+  operands.clear();
+  // An operand's pointer is not const, but no kernel writes to an input.
+  for (const int input : plan.inputs)
+    operands.push_back({const_cast<std::byte*>(inputs[input]->bytes().data())});
+  for (const int output : plan.outputs)
+    operands.push_back({outputs[output].mutable_bytes().data()});
+  {
+    const FlushDenormals mode;
+    plan.program.run({.inputs = operands.data(),
+                      .outputs = operands.data() + plan.inputs.size(),
+                      .scratch = workspace->arena.reserve(plan.program.arena_bytes()),
+                      .threads = target_.threads,
+                      .executor = &workspace->executor});
+  }
+  const std::lock_guard lock(spare_mutex_);
+  spare_.push_back(std::move(workspace));
+  return outputs;
+}
+
+std::vector<Tensor> Engine::run(const Inputs& inputs) const {
+  PlanRequest request{inputs};
+  return execute(*resolve(request), inputs);
+}
+
+}  // namespace rondel::runtime

@@ -1,0 +1,65 @@
+// A step net as kernels and the buffers between them.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "graph/step_net.h"
+#include "ops/primitive.h"
+#include "sched/net_spec.h"
+
+namespace rondel::runtime {
+
+struct Buffer {
+  enum class Kind : std::uint8_t {
+    kTemporary,
+    kState,   // A ring, in which each step's row follows the one before.
+    kInput,   // The caller's, as is an output.
+    kOutput,  // A sequence. A final state is copied out of its ring instead.
+    kConstant,
+  };
+
+  Kind kind = Kind::kTemporary;
+  Index row_bytes = 0;  // What one step has of it.
+  int port = 0;         // Which of the net's inputs or outputs it is.
+  graph::Flow flow = graph::Flow::kInvariant;
+  const std::byte* constant = nullptr;
+};
+
+// Reshapes and contiguous slices are places in another value's buffer, and cost nothing.
+struct Place {
+  int buffer = 0;
+  Index offset_bytes = 0;
+  bool previous_step = false;
+};
+
+struct FlatOp {
+  std::string label;
+  ops::Kernel kernel;
+  std::vector<Place> inputs;
+  std::vector<Place> outputs;
+};
+
+struct StateLink {
+  int buffer = 0;
+  int input = 0;  // The ports of its initial and final values.
+  int output = 0;
+};
+
+struct FlatNet {
+  std::vector<Buffer> buffers;
+  std::vector<StateLink> links;
+  std::vector<FlatOp> ops;
+
+  // For the scheduler, whose operators are the links and then the ops.
+  [[nodiscard]] sched::NetSpec spec() const;
+};
+
+using CompileNode = std::function<ops::Kernel(const graph::Graph&, const graph::Node&)>;
+
+// The result points into the net's constants.
+[[nodiscard]] FlatNet flatten(const graph::StepNet& net, const CompileNode& compile);
+
+}  // namespace rondel::runtime

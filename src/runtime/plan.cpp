@@ -1,0 +1,116 @@
+#include "runtime/plan.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+#include "ops/op_table.h"
+#include "passes/passes.h"
+
+namespace rondel::runtime {
+namespace {
+
+using graph::Flow;
+using graph::ValueId;
+
+// Gives the lowered graph its ports. A step net pairs its state inputs and outputs by their order.
+class PortMaker {
+ public:
+  PortMaker(graph::Graph lowered, graph::Values arguments)
+      : arguments_(std::move(arguments)),
+        results_(std::exchange(lowered.outputs, {})),
+        used_(used_values(lowered)),
+        types_(results_.size()) {
+    for (const ValueId result : results_) used_[result] = true;
+    net_->body = std::move(lowered);
+    net_->body.inputs.clear();
+  }
+
+  std::shared_ptr<const Plan> make(const PlanRequest& request, bool is_probe,
+                                   const ops::Target& target, Strategy strategy) && {
+    const bool framed = request.frames && !is_probe;
+    net_->steps = framed ? *request.frames : 1;
+    std::vector<bool> input_done(arguments_.size(), false);
+    std::vector<bool> output_done(results_.size(), false);
+    for (const StatePair& pair : framed ? request.states : std::span<const StatePair>{}) {
+      add_input(pair.input, Flow::kState);
+      add_output(pair.output, Flow::kState, false);
+      input_done[pair.input] = output_done[pair.output] = true;
+    }
+    for (int i = 0; i < std::ssize(arguments_); ++i) {
+      if (request.inputs[i] && !input_done[i] && used_[arguments_[i]]) add_input(i, Flow::kForward);
+    }
+    for (int i = 0; i < std::ssize(results_); ++i) {
+      if (!output_done[i]) add_output(i, Flow::kForward, framed);
+    }
+    return std::make_shared<const Plan>(Plan{Program(std::move(net_), target, strategy),
+                                             std::move(inputs_), std::move(outputs_),
+                                             std::move(types_), is_probe});
+  }
+
+ private:
+  void add_input(int index, Flow flow) {
+    net_->body.inputs.push_back(arguments_[index]);
+    net_->input_flows.push_back(flow);
+    inputs_.push_back(index);
+  }
+
+  void add_output(int index, Flow flow, bool stacked) {
+    net_->add_output(results_[index], flow);
+    outputs_.push_back(index);
+    TensorType& type = types_[index] = net_->body.type(results_[index]);
+    if (stacked) type.shape = with_axis(type.shape, 0, net_->steps);
+  }
+
+  graph::Values arguments_;
+  graph::Values results_;
+  std::vector<bool> used_;
+  std::shared_ptr<graph::StepNet> net_ = std::make_shared<graph::StepNet>();
+  std::vector<int> inputs_;
+  std::vector<int> outputs_;
+  std::vector<TensorType> types_;
+};
+
+}  // namespace
+
+std::string PlanRequest::key() const {
+  std::string key;
+  key.reserve(128);
+  const auto put_bytes = [&](std::span<const std::byte> bytes) {
+    key.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  };
+  const auto put = [&](Index value) { put_bytes(std::as_bytes(std::span(&value, 1))); };
+  for (const std::optional<Tensor>& input : inputs) {
+    put(input ? std::ssize(input->shape()) : -1);
+    if (input) put_bytes(std::as_bytes(std::span(input->shape())));
+  }
+  put(frames.value_or(-1));
+  put(std::ssize(states));
+  put_bytes(std::as_bytes(states));
+  put(std::ssize(answers));
+  for (const Tensor& answer : answers) put_bytes(answer.bytes());
+  return key;
+}
+
+std::shared_ptr<const Plan> make_plan(const graph::Model& model, const PlanRequest& request,
+                                      const ops::Target& target, Strategy strategy) {
+  ops::Builder b(target, request.answers);
+  graph::Values arguments;
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+    const std::optional<Tensor>& fed = request.inputs[i];
+    arguments.push_back(fed ? b.graph().add_input(type_of(*fed))
+                            : b.constant(model.defaults[i].value()));
+  }
+  bool is_probe = false;
+  try {
+    b.graph().outputs = ops::lower_graph(b, model.graph, arguments);
+  } catch (const ops::ValueNeeded& needed) {
+    b.graph().outputs = {needed.value};
+    is_probe = true;
+  }
+  passes::optimise(b.graph());
+  return PortMaker(std::move(b.graph()), std::move(arguments))
+      .make(request, is_probe, target, strategy);
+}
+
+}  // namespace rondel::runtime

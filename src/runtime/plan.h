@@ -1,0 +1,50 @@
+// A model specialised to one set of input shapes.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/model.h"
+#include "runtime/program.h"
+
+namespace rondel::runtime {
+
+// A tensor for each of a model's inputs, or nothing where its default stands.
+using Inputs = std::vector<std::optional<Tensor>>;
+
+struct StatePair {
+  int input = 0;
+  int output = 0;
+};
+
+// All that a plan depends on, apart from the model and the session's options.
+struct PlanRequest {
+  const Inputs& inputs;  // Only their types matter. Where there are frames, they are one frame's.
+  std::vector<Tensor> answers{};  // What the probes so far have found.
+  // If set, the model runs this many times, with these outputs feeding these inputs.
+  std::optional<Index> frames{};
+  std::span<const StatePair> states{};
+
+  // Equal for requests that one plan serves.
+  [[nodiscard]] std::string key() const;
+};
+
+struct Plan {
+  Program program;
+  std::vector<int> inputs;   // For each of the program's inputs, the model's.
+  std::vector<int> outputs;  // For each of the program's outputs, its place in output_types.
+  std::vector<TensorType> output_types;
+  // A shape or a branch depends on a value that is not known yet, and this plan only computes that
+  // value. Ask again with it as the next answer.
+  bool is_probe = false;
+};
+
+// Throws Error, naming the node, if the model cannot run on these shapes.
+[[nodiscard]] std::shared_ptr<const Plan> make_plan(const graph::Model& model,
+                                                    const PlanRequest& request,
+                                                    const ops::Target& target, Strategy strategy);
+
+}  // namespace rondel::runtime

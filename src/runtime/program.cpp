@@ -1,0 +1,154 @@
+#include "runtime/program.h"
+
+#include <algorithm>
+
+#include "runtime/compile_node.h"
+#include "sched/serial_executor.h"
+#include "sched/threaded_executor.h"
+
+namespace rondel::runtime {
+namespace {
+
+using graph::Flow;
+using Kind = Buffer::Kind;
+
+FlatNet compile_body(const graph::StepNet& net, const ops::Target& target, Strategy strategy) {
+  // Only the outermost loop uses the executor's threads.
+  const ops::Target nested{target.kernels, target.weights, net.steps > 1 ? 1 : target.threads};
+  return flatten(net, [&](const graph::Graph& body, const graph::Node& node) {
+    return compile_node(body, node, node.as<ops::Primitive>() != nullptr ? target : nested,
+                        strategy);
+  });
+}
+
+bool has(const std::vector<Flow>& flows, Flow flow) { return std::ranges::count(flows, flow) > 0; }
+
+}  // namespace
+
+// One run: turns the executor's tasks into kernel calls.
+class Program::Runner final : public sched::OperatorRunner {
+ public:
+  Runner(const Program& program, const ops::Call& outer, Index outer_step)
+      : program_(program),
+        outer_(outer),
+        outer_step_(outer_step),
+        links_(static_cast<int>(program.flat_.links.size())),
+        block_(program.arrangement_.schedule.block_steps()),
+        slots_(program.arrangement_.schedule.ring_slots()),
+        threads_(std::min(outer.threads, program.arrangement_.kernel_threads)) {}
+
+  void run(const sched::OpTask& task) const override {
+    if (task.op < links_) return bind(program_.flat_.links[task.op], task);
+    const int index = task.op - links_;
+    const FlatOp& op = program_.flat_.ops[index];
+    const Extent& own = program_.memory_.scratch[index];
+    std::byte* scratch = outer_.scratch + own.offset_bytes + task.slot * own.slot_bytes;
+    auto* operands = reinterpret_cast<ops::Operand*>(scratch);
+    const Index position = task.position();
+    ops::Operand* next = operands;
+    for (const Address& address : program_.addresses_[index]) {
+      *next++ = {locate(address, task, position), address.extent.step_bytes};
+    }
+    op.kernel.run({.inputs = operands,
+                   .outputs = operands + op.inputs.size(),
+                   .steps = task.count,
+                   .position = position,
+                   .scratch = scratch + operand_table_bytes(op),
+                   .threads = threads_,
+                   .executor = outer_.executor});
+  }
+
+  void copy_final_states() const {
+    const Index steps = program_.net_->steps;
+    for (const StateLink& link : program_.flat_.links) {
+      const std::byte* last =
+          steps == 0 ? initial(link) : row(link, (steps - 1) % (slots_ * block_));
+      std::copy_n(last, row_bytes(link), outer_.out<std::byte>(link.output, outer_step_));
+    }
+  }
+
+ private:
+  [[nodiscard]] std::byte* locate(const Address& address, const sched::OpTask& task,
+                                  Index position) const noexcept {
+    const Extent& e = address.extent;
+    if (address.kind <= Kind::kState) {
+      return outer_.scratch + e.offset_bytes + task.slot * e.slot_bytes + task.lead * e.step_bytes;
+    }
+    if (address.kind == Kind::kConstant) return const_cast<std::byte*>(address.constant);
+    const ops::Operand& port =
+        (address.kind == Kind::kInput ? outer_.inputs : outer_.outputs)[address.port];
+    return port.data + (outer_step_ * port.step_bytes + e.offset_bytes + position * e.step_bytes);
+  }
+
+  [[nodiscard]] Index row_bytes(const StateLink& link) const noexcept {
+    return program_.flat_.buffers[link.buffer].row_bytes;
+  }
+  [[nodiscard]] std::byte* row(const StateLink& link, Index index) const noexcept {
+    return outer_.scratch + program_.memory_.buffers[link.buffer].offset_bytes +
+           index * row_bytes(link);
+  }
+  [[nodiscard]] const std::byte* initial(const StateLink& link) const noexcept {
+    return outer_.in<std::byte>(link.input, outer_step_);
+  }
+
+  // A step's previous state is the row before its own. Only where the ring starts or wraps does
+  // that row have to be filled.
+  void bind(const StateLink& link, const sched::OpTask& task) const {
+    if (task.slot != 0 || task.lead != 0) return;
+    const std::byte* previous =
+        task.position() == 0 ? initial(link) : row(link, slots_ * block_ - 1);
+    std::copy_n(previous, row_bytes(link), row(link, -1));
+  }
+
+  const Program& program_;
+  const ops::Call& outer_;
+  Index outer_step_;
+  int links_;
+  Index block_;
+  Index slots_;
+  int threads_;
+};
+
+Program::Program(std::shared_ptr<const graph::StepNet> net, const ops::Target& target,
+                 Strategy strategy)
+    : net_(std::move(net)),
+      flat_(compile_body(*net_, target, strategy)),
+      arrangement_(arrange(flat_, net_->steps, target.threads, strategy)),
+      memory_(plan_memory(flat_, arrangement_, net_->steps)),
+      is_reference_(strategy == Strategy::kSerial),
+      runs_backwards_(has(net_->input_flows, Flow::kBackward) &&
+                      !has(net_->input_flows, Flow::kForward)) {
+  for (const FlatOp& op : flat_.ops) {
+    std::vector<Address>& addresses = addresses_.emplace_back();
+    for (const Place& place : op.inputs) addresses.push_back(address_of(place));
+    for (const Place& place : op.outputs) addresses.push_back(address_of(place));
+  }
+}
+
+Program::Address Program::address_of(const Place& place) const {
+  const Buffer& buffer = flat_.buffers[place.buffer];
+  if (buffer.kind == Kind::kConstant)
+    return {buffer.kind, 0, buffer.constant + place.offset_bytes, {}};
+  Extent extent = memory_.buffers[place.buffer];
+  if (buffer.flow == Flow::kForward) extent.step_bytes = buffer.row_bytes;
+  if (buffer.flow == Flow::kBackward)
+    extent = {(net_->steps - 1) * buffer.row_bytes, 0, -buffer.row_bytes};
+  extent.offset_bytes += place.offset_bytes - (place.previous_step ? buffer.row_bytes : 0);
+  return {buffer.kind, buffer.port, nullptr, extent};
+}
+
+void Program::run(const ops::Call& call, Index step) const {
+  const Runner runner(*this, call, step);
+  const sched::Run run{arrangement_.schedule, runner, net_->steps,
+                       runs_backwards_ ? sched::Direction::kBackward : sched::Direction::kForward};
+  if (is_reference_) {
+    run_serial(run);
+  } else if (const int seats = std::min(call.threads, arrangement_.seats); seats > 1) {
+    call.executor->run(run, seats);
+  } else {
+    run_blocks(run);
+  }
+  runner.copy_final_states();
+}
+
+}  // namespace rondel::runtime
