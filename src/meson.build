@@ -17,6 +17,7 @@ rondel_dep = declare_dependency(
 )
 meson.override_dependency('rondel', rondel_dep)
 
+subdir('cli')
 if get_option('python')
   subdir('python')
 endif

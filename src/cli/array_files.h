@@ -1,0 +1,20 @@
+// Tensors in .npy and .npz files. An Error names the file.
+#pragma once
+
+#include <string>
+
+#include "rondel/tensor.h"
+
+namespace rondel::cli {
+
+// Stored or compressed.
+[[nodiscard]] NamedTensors read_npz(const std::string& path);
+
+// A .npy file, or from a .npz the array called `name` or else its only one. The content tells
+// which.
+[[nodiscard]] Tensor read_array(const std::string& path, const std::string& name);
+
+// An existing file is replaced only once the new one is whole.
+void write_npz(const std::string& path, const NamedTensors& tensors);
+
+}  // namespace rondel::cli
