@@ -1,9 +1,9 @@
 """Trains the demo's model, four stacked LSTM layers, on Morse code that it generates.
 
     pip install torch onnx
-    python examples/morse/train.py
+    python examples/demo/train.py
 
-It takes about ten minutes on two cores and rewrites morse.onnx beside this file.
+It takes about half an hour on two cores and rewrites morse.onnx beside this file.
 """
 
 from __future__ import annotations
