@@ -24,8 +24,7 @@ public_headers = include_directories('include')
 
 subdir('src')
 if get_option('tests')
+  subdir('examples')
   subdir('tests')
 endif
-if get_option('benchmarks')
-  subdir('bench')
-endif
+

@@ -1,0 +1,93 @@
+#include "kernels/emulated.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "kernels/make_kernels.h"
+
+namespace rondel::kernels {
+namespace {
+
+// Out of line throughout: the tiles unroll hundreds of these, and speed is of no concern.
+struct Emulated {
+  static constexpr Index kLanes = 16;
+  static constexpr int kAccumulators = 24;
+
+  struct Vec {
+    std::array<float, kLanes> lanes;
+
+    [[gnu::noinline]] Vec operator+(const Vec& b) const { return map(std::plus{}, *this, b); }
+    [[gnu::noinline]] Vec operator-(const Vec& b) const { return map(std::minus{}, *this, b); }
+    [[gnu::noinline]] Vec operator*(const Vec& b) const { return map(std::multiplies{}, *this, b); }
+    [[gnu::noinline]] Vec operator/(const Vec& b) const { return map(std::divides{}, *this, b); }
+  };
+
+  template <class F, class... Vecs>
+  [[gnu::noinline]] static Vec map(const F& f, const Vecs&... operands) {
+    Vec result{};
+    for (Index i = 0; i < kLanes; ++i) result.lanes[i] = f(operands.lanes[i]...);
+    return result;
+  }
+
+  [[gnu::noinline]] static Vec load_n(const float* p, Index n) {
+    Vec x{};
+    std::copy_n(p, n, x.lanes.begin());
+    return x;
+  }
+  [[gnu::noinline]] static void store_n(float* p, const Vec& x, Index n) {
+    std::copy_n(x.lanes.begin(), n, p);
+  }
+  static Vec load(const float* p) { return load_n(p, kLanes); }
+  static void store(float* p, const Vec& x) { store_n(p, x, kLanes); }
+  static Vec splat(float x) {
+    return map([x] { return x; });
+  }
+  static Vec keep_n(const Vec& x, Index n, Vec rest) {
+    store_n(rest.lanes.data(), x, n);
+    return rest;
+  }
+  static Vec mul_add(const Vec& a, const Vec& b, const Vec& c) {
+    return map([](float u, float v, float w) { return std::fma(u, v, w); }, a, b, c);
+  }
+  static Vec if_less(const Vec& a, const Vec& b, const Vec& yes, const Vec& no) {
+    return map([](float u, float v, float y, float n) { return u < v ? y : n; }, a, b, yes, no);
+  }
+  static Vec at_most(const Vec& x, const Vec& bound) { return if_less(bound, x, bound, x); }
+  static Vec at_least(const Vec& x, const Vec& bound) { return if_less(x, bound, bound, x); }
+  static Vec if_nan(const Vec& x, const Vec& no) {
+    return map([](float v, float n) { return std::isnan(v) ? v : n; }, x, no);
+  }
+  static Vec abs(const Vec& x) {
+    return map([](float v) { return std::abs(v); }, x);
+  }
+  static Vec sqrt(const Vec& x) {
+    return map([](float v) { return std::sqrt(v); }, x);
+  }
+  static Vec floor(const Vec& x) {
+    return map([](float v) { return std::floor(v); }, x);
+  }
+  static Vec ceil(const Vec& x) {
+    return map([](float v) { return std::ceil(v); }, x);
+  }
+  static Vec low_bits_as_exponent(const Vec& x) {
+    return map([](float v) { return std::bit_cast<float>(std::bit_cast<std::uint32_t>(v) << 23); },
+               x);
+  }
+  static float sum(const Vec& x) { return std::reduce(x.lanes.begin(), x.lanes.end()); }
+  static float largest(const Vec& x) { return std::ranges::max(x.lanes); }
+};
+
+constexpr Kernels kEmulated = make_kernels<Emulated>("emulated16");
+
+}  // namespace
+
+std::vector<const Kernels*> tables_under_test() {
+  std::vector<const Kernels*> tables(runnable_kernels().begin(), runnable_kernels().end());
+  tables.push_back(&kEmulated);
+  return tables;
+}
+
+}  // namespace rondel::kernels

@@ -1,0 +1,32 @@
+test_deps = [
+  runtime_dep,
+  dependency('gtest', main: true, include_type: 'system'),
+  dependency('gmock', include_type: 'system'),
+]
+
+test(
+  'rondel',
+  executable(
+    'rondel_tests',
+    'base/tensor_test.cpp',
+    'graph/dependency_graph_test.cpp',
+    'kernels/emulated.cpp',
+    'kernels/kernels_test.cpp',
+    'runtime/plan_test.cpp',
+    'runtime/session_test.cpp',
+    'sched/cpu_count_test.cpp',
+    'sched/gang_test.cpp',
+    'sched/hazards_test.cpp',
+    'sched/random_nets_test.cpp',
+    'sched/schedule_test.cpp',
+    'sched/test_nets.cpp',
+    'sched/threaded_executor_test.cpp',
+    cpp_args: [
+      '-DRONDEL_DEMO_MODEL="@0@"'.format(meson.project_source_root() / 'examples/demo/morse.onnx'),
+      '-ffp-contract=off',
+    ],
+    dependencies: test_deps,
+    override_options: ['optimization=1'],
+  ),
+  timeout: 600,
+)
