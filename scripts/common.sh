@@ -1,0 +1,18 @@
+# Sourced by the scripts beside it. Everything that they make goes under build/.
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+# use_venv [PIP ARGUMENT]...: enters the project's virtual environment, with the build tools in it.
+use_venv() {
+  [[ -x $root/build/venv/bin/pip ]] || python3 -m venv "$root/build/venv"
+  source "$root/build/venv/bin/activate"
+  pip install --quiet --disable-pip-version-check meson meson-python 'nanobind>=2.2,<4' numpy "$@"
+}
+
+# configure NAME [MESON OPTION]...: sets up build/NAME.
+configure() {
+  local folder=$root/build/$1
+  shift
+  [[ -f $folder/build.ninja ]] && set -- --reconfigure "$@"
+  local log
+  log=$(meson setup "$@" "$folder" "$root" 2>&1) || { echo "$log" >&2; return 1; }
+}
