@@ -186,8 +186,11 @@ graph::Model import_graph(const pb::ModelProto& proto, int opset,
   Scope scope(opset, folder, nullptr);
   graph::Model model;
   std::unordered_map<std::string, const pb::TensorProto*> initializers;
-  for (const pb::TensorProto& tensor : proto.graph().initializer())
-    initializers[tensor.name()] = &tensor;
+  for (const pb::TensorProto& tensor : proto.graph().initializer()) {
+    if (!initializers.emplace(tensor.name(), &tensor).second) {
+      fail(ErrorCode::kInvalidModel, "tensor {} is defined twice", quote(tensor.name()));
+    }
+  }
   for (const pb::ValueInfoProto& input : proto.graph().input()) {
     const auto initializer = initializers.find(input.name());
     const bool has_default = initializer != initializers.end();

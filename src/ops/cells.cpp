@@ -83,6 +83,8 @@ Cell::Cell(const Site& op, CellFamily family, Index units, Index direction, Inde
       linear_before_reset_(op.flag("linear_before_reset")),
       input_forget_(op.flag("input_forget")) {
   if (const auto* bound = op.find<float>("clip")) clip_ = *bound;
+  if (clip_ && !(*clip_ > 0))
+    fail(ErrorCode::kInvalidModel, "clip must be positive, got {}", *clip_);
   const std::vector<kernels::Unary> usual = usual_activations(family);
   const Index count = std::ssize(usual);
   std::vector<kernels::Unary> functions = usual;

@@ -82,7 +82,12 @@ Shape per_sequence(const Site& op, std::string_view name, Index count) {
   return list;
 }
 
-Flow flow_of(Index direction) { return direction == 0 ? Flow::kForward : Flow::kBackward; }
+Flow flow_of(Index direction) {
+  if (direction != 0 && direction != 1) {
+    fail(ErrorCode::kInvalidModel, "a direction must be 0 or 1, got {}", direction);
+  }
+  return direction == 0 ? Flow::kForward : Flow::kBackward;
+}
 
 // `operands` are the states, then the sequences.
 Values scan(Site& op, const Values& operands) {

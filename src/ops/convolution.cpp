@@ -88,7 +88,8 @@ Index check_weights(const Site& op, bool transposed) {
   const Shape x = op.shape(0);
   const Shape w = op.shape(1);
   const auto groups = op.get<Index>("group", 1);
-  const bool fits = x.size() >= 3 && w.size() == x.size() && groups > 0 && w[0] % groups == 0 &&
+  const bool fits = x.size() >= 3 && w.size() == x.size() && groups > 0 &&
+                    groups <= std::max<Index>(x[1], 1) && w[0] % groups == 0 &&
                     x[1] % groups == 0 && (transposed ? w[0] == x[1] : w[1] == x[1] / groups);
   if (!fits) {
     fail(ErrorCode::kInvalidInput,
@@ -100,7 +101,12 @@ Index check_weights(const Site& op, bool transposed) {
 
 Shape taps_of(const Site& op) {
   const Shape weights = op.shape(1);
-  return {weights.begin() + 2, weights.end()};
+  Shape taps(weights.begin() + 2, weights.end());
+  if (const auto declared = op.get<Shape>("kernel_shape", taps); declared != taps) {
+    fail(ErrorCode::kInvalidModel, "kernel_shape {} does not fit weights of shape {}",
+         to_string(declared), to_string(weights));
+  }
+  return taps;
 }
 
 Values lower_conv(Site& op) {

@@ -1,6 +1,9 @@
 // Operators that make a tensor from a description.
 #include <array>
 #include <cmath>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
 
 #include "ops/arithmetic.h"
 #include "ops/cast.h"
@@ -44,24 +47,51 @@ Kernel compile_count(const Signature& node, const Target& /*target*/) {
           .step_ns = cost::map_ns(count)};
 }
 
-Values lower_range(Site& op) {
+// How many of start, start + delta and so on come before the limit. Not finite if that is
+// unbounded.
+template <class T>
+double range_length(T start, T limit, T delta) {
+  if (delta == 0) return std::numeric_limits<double>::infinity();
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::max(std::ceil((limit - start) / delta), 0.0);
+  } else {  // Unsigned, since a double rounds large integers and their difference may overflow.
+    if (delta > 0 ? limit <= start : limit >= start) return 0;
+    const auto distance = [](T a, T b) {
+      return static_cast<std::uint64_t>(std::max(a, b)) -
+             static_cast<std::uint64_t>(std::min(a, b));
+    };
+    const std::uint64_t count = (distance(start, limit) - 1) / distance(delta, 0) + 1;
+    return static_cast<double>(count);
+  }
+}
+
+// With the operands widened to T, whose element type is `wide`.
+template <class T>
+Index checked_range_length(Site& op, DType wide) {
   Builder& b = op.b;
-  const DType dtype = b.dtype(op.input(0));
   const auto number = [&](int input) {
-    expect_dtype(b, op.input(input), dtype);
+    expect_dtype(b, op.input(input), b.dtype(op.input(0)));
     const ValueId value = only_element(b, b.constant(b.known(op.input(input))));
-    return b.known(cast(b, value, DType::kFloat64)).values<double>()[0];
+    return b.known(cast(b, value, wide)).values<T>()[0];
   };
-  const double start = number(0);
-  const double limit = number(1);
-  const double delta = number(2);
-  const double count = std::max(std::ceil((limit - start) / delta), 0.0);
-  if (delta == 0 || !(count <= kMaxTensorBytes)) {
+  const T start = number(0);
+  const T limit = number(1);
+  const T delta = number(2);
+  const double count = range_length(start, limit, delta);
+  if (!(count <= kMaxTensorBytes)) {
     fail(ErrorCode::kInvalidInput, "expected a finite range, got {} to {} in steps of {}", start,
          limit, delta);
   }
-  const ValueId counted = b.emit(OpaquePrimitive(compile_count), {b.scalar(0)},
-                                 {DType::kInt64, {static_cast<Index>(count)}});
+  return static_cast<Index>(count);
+}
+
+Values lower_range(Site& op) {
+  Builder& b = op.b;
+  const DType dtype = b.dtype(op.input(0));
+  const Index count = kind_of(dtype) == 'f' ? checked_range_length<double>(op, DType::kFloat64)
+                                            : checked_range_length<Index>(op, DType::kInt64);
+  const ValueId counted =
+      b.emit(OpaquePrimitive(compile_count), {b.scalar(0)}, {DType::kInt64, {count}});
   const ValueId scaled = multiply(b, cast(b, counted, dtype), only_element(b, op.input(2)));
   return {add(b, scaled, only_element(b, op.input(0)))};
 }

@@ -86,8 +86,10 @@ Values lower_pad(Site& op) {
     const Index axis = normal_axis(axes[i], rank);
     const Index front = std::clamp(pads[i], -kMaxTensorBytes, kMaxTensorBytes);
     const Index back = std::clamp(pads[i + axes.size()], -kMaxTensorBytes, kMaxTensorBytes);
-    const Range kept{std::max<Index>(0, -front), to[axis] + std::min<Index>(0, back)};
-    if (kept.size() < 0) {
+    // A crop may reach through the input, into the padding on its other side.
+    const Index first = std::clamp<Index>(-front, 0, to[axis]);
+    const Range kept{first, std::clamp(to[axis] + back, first, to[axis])};
+    if (to[axis] + front + back < 0) {
       fail(ErrorCode::kInvalidInput, "pads {} remove more than shape {} has", to_string(pads),
            to_string(op.shape(0)));
     }

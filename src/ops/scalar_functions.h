@@ -49,6 +49,13 @@ using Max = Extreme<std::greater<>>;
 struct Power {
   template <class T>
   T operator()(T base, double exponent) const noexcept {
+    if constexpr (std::is_integral_v<T>) {  // A double would round a result above 2^53.
+      if (exponent >= 0 && exponent < 64 && exponent == std::floor(exponent)) {
+        T result = 1;
+        for (int i = 0; i < static_cast<int>(exponent); ++i) result = Multiply{}(result, base);
+        return result;
+      }
+    }
     return Convert<T>{}(std::pow(static_cast<double>(base), exponent));
   }
 };

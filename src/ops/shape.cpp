@@ -34,6 +34,12 @@ Values lower_size(Site& op) {
   return {op.b.constant(Tensor::copy_of<Index>({}, {product(op.shape(0))}))};
 }
 
+// The product of the extents that are not zero.
+Index product_without_zeros(Shape shape) {
+  std::erase(shape, 0);
+  return product(shape);
+}
+
 Values lower_reshape(Site& op) {
   const Shape from = op.shape(0);
   const Shape asked = op.known_integers(1);
@@ -44,7 +50,12 @@ Values lower_reshape(Site& op) {
   const auto free = std::ranges::find(to, -1);
   if (free != to.end()) *free = 1;
   const auto fixed = static_cast<Index>(byte_size(DType::kUint8, to));
-  if (free != to.end() && fixed > 0) *free = product(from) / fixed;
+  if (free != to.end()) {
+    // Any extent would fill an empty shape. Take the one that it has when the empty axes are not,
+    // so that [0, 0, -1] joins a layer's directions for an empty sequence too.
+    *free =
+        fixed > 0 ? product(from) / fixed : product_without_zeros(from) / product_without_zeros(to);
+  }
   if (product(to) != product(from)) {
     fail(ErrorCode::kInvalidInput, "expected an input that fills shape {}, got {}",
          to_string(asked), to_string(from));
