@@ -24,6 +24,7 @@ public_headers = include_directories('include')
 
 subdir('src')
 if get_option('tests')
+  subdir('bench')
   subdir('examples')
   subdir('tests')
 endif

@@ -1,1 +1,3 @@
 executable('find_speech', 'find_speech.cpp', dependencies: [rondel_dep, dependency('sndfile')])
+executable('custom_cell', 'custom_cell.cpp', dependencies: rondel_dep)
+executable('backend', 'backend.cpp', dependencies: [rondel_dep, boost, threads])

@@ -8,6 +8,7 @@ subdir('graph')
 subdir('ops')
 subdir('onnx')
 subdir('passes')
+subdir('model')
 subdir('runtime')
 
 # The library as its users see it: the public headers, and no others.

@@ -1,8 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
 #include <string>
 #include <string_view>
+
+#include "rondel/backend.h"
+#include "rondel/custom_operator.h"
+#include "rondel/partition.h"
 
 namespace rondel {
 
@@ -22,8 +29,16 @@ struct SessionOptions {
   // affinity mask and the cgroup quota allow. All sessions draw on one pool.
   int threads = 0;
   std::string precision = "fp32";  // The only one at present.
-  std::string device = "cpu";      // Likewise.
+  std::string device = "cpu";      // Or the name of one of `backends`.
   Strategy strategy = Strategy::kAuto;
+  // How operators are divided into tasks. Under kAuto, any but the default also forces the
+  // wavefront, which is the only strategy that has tasks to divide.
+  Partition partition = Partition::kChains;
+  // By type, such as "Cell" or with a domain "com.example.Cell". These come before built-in ones.
+  std::map<std::string, OperatorFactory, std::less<>> operators{};
+  std::map<std::string, std::shared_ptr<const Backend>, std::less<>> backends{};
+  // If set, before_cut.dot and after_cut.dot are written there.
+  std::filesystem::path cut_debug_folder{};
 };
 
 }  // namespace rondel

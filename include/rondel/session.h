@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "rondel/error.h"
+#include "rondel/model.h"
 #include "rondel/options.h"
+#include "rondel/plan_report.h"
 #include "rondel/stream.h"
 #include "rondel/tensor.h"
 #include "rondel/tensor_info.h"
@@ -28,6 +30,8 @@ class Session {
   explicit Session(const std::filesystem::path& onnx_file, const SessionOptions& options = {});
   explicit Session(std::span<const std::byte> onnx_bytes, const SessionOptions& options = {});
 
+  explicit Session(const Model& model, const SessionOptions& options = {});
+
   // The inputs that must be fed. One that the model has a default for may be fed, but is not
   // listed.
   [[nodiscard]] const std::vector<TensorInfo>& get_inputs() const noexcept;
@@ -39,6 +43,9 @@ class Session {
   // The named outputs, or all of them if none is named.
   [[nodiscard]] std::vector<Tensor> run(const std::vector<std::string>& output_names,
                                         const NamedTensors& feeds) const;
+
+  // The plan that run() would use. It runs only what the plan's shapes and branches depend on.
+  [[nodiscard]] PlanReport explain(const NamedTensors& feeds) const;
 
   // Carries a streaming model's state from call to call.
   [[nodiscard]] Stream stream(const StatePairs& states) const;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <new>
 
 namespace rondel {
@@ -23,6 +24,15 @@ Error current_error(std::string_view context) {
   } catch (...) {
     return {ErrorCode::kOperatorFailed, explain("an exception of unknown type")};
   }
+}
+
+int position_of(std::string_view name, std::initializer_list<std::string_view> names,
+                std::string_view what) {
+  const auto* found = std::ranges::find(names, name);
+  if (found == names.end())
+    fail(ErrorCode::kInvalidArgument, "expected {} of {}, got {}", what, quote_all(names),
+         quote(name));
+  return static_cast<int>(found - names.begin());
 }
 
 std::string quote(std::string_view name) {

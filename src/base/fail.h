@@ -23,6 +23,11 @@ template <class... Args>
 // A name from a user's file, in quotes, with control characters escaped so that it stays text.
 [[nodiscard]] std::string quote(std::string_view name);
 
+// Where `name` stands among `names`. Throws Error, listing them as the choices for `what`, if
+// nowhere.
+[[nodiscard]] int position_of(std::string_view name, std::initializer_list<std::string_view> names,
+                              std::string_view what);
+
 // Such as "'a', 'b'".
 template <class Names>
 [[nodiscard]] std::string quote_all(const Names& names) {

@@ -61,6 +61,8 @@ Shape joined(Shape head, const Shape& tail) {
   return head;
 }
 
+Index TensorType::elements() const noexcept { return product(shape); }
+
 std::string to_string(const TensorType& type) {
   return fmt::format("{} {}", name_of(type.dtype), to_string(type.shape));
 }

@@ -1,10 +1,11 @@
-// A tensor's element type and shape, and arithmetic on shapes.
+// Arithmetic on shapes, and dispatch on element types.
 #pragma once
 
 #include <string>
 
 #include "base/integers.h"
 #include "rondel/tensor.h"
+#include "rondel/tensor_info.h"
 
 namespace rondel {
 
@@ -26,22 +27,6 @@ namespace rondel {
 [[nodiscard]] Shape with_axis(Shape shape, Index axis, Index extent);
 [[nodiscard]] Shape without_axis(Shape shape, Index axis);
 [[nodiscard]] Shape joined(Shape head, const Shape& tail);
-
-struct TensorType {
-  DType dtype = DType::kFloat32;
-  Shape shape;
-
-  [[nodiscard]] Index rank() const noexcept { return std::ssize(shape); }
-  [[nodiscard]] Index elements() const noexcept { return product(shape); }
-  [[nodiscard]] Index element_bytes() const noexcept { return static_cast<Index>(size_of(dtype)); }
-  [[nodiscard]] Index bytes() const noexcept { return elements() * element_bytes(); }
-  bool operator==(const TensorType&) const = default;
-};
-
-[[nodiscard]] inline TensorType type_of(const Tensor& t) { return {t.dtype(), t.shape()}; }
-
-// Such as "float32 [3, 1, 8]".
-[[nodiscard]] std::string to_string(const TensorType& type);
 
 // Calls `visitor` with a zero of the C++ type that stores `dtype`. Bools are stored as bytes,
 // since a user's byte other than 0 or 1 must not be read as a C++ bool.

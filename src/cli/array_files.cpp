@@ -120,6 +120,15 @@ Tensor read_array(const std::string& path, const std::string& name) {
   });
 }
 
+void refuse_overwriting(const std::string& output, const std::vector<std::string>& inputs) {
+  for (const std::string& input : inputs) {
+    if (std::error_code missing; std::filesystem::equivalent(input, output, missing)) {
+      throw Error(ErrorCode::kInvalidArgument,
+                  fmt::format("the output would overwrite {:?}, which this command reads", input));
+    }
+  }
+}
+
 void write_npz(const std::string& path, const NamedTensors& tensors) {
   within("file", path, [&] {
     std::deque<std::string> entries;  // The archive reads them when it is closed.

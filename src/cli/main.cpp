@@ -3,10 +3,36 @@
 #include <cstdio>
 #include <exception>
 
+#include "inspect_command.h"
 #include "rondel/session.h"
 #include "run_command.h"
 
 namespace {
+
+void add_session_options(CLI::App& command, rondel::SessionOptions& options) {
+  command.add_option("--threads", options.threads, "The most threads to use (default: all)");
+  command.add_option_function<std::string>(
+      "--strategy",
+      [&](const std::string& name) { options.strategy = rondel::strategy_from_name(name); },
+      "auto (default), serial, wavefront or sharded");
+  command.add_option_function<std::string>(
+      "--partition",
+      [&](const std::string& name) { options.partition = rondel::partition_from_name(name); },
+      "chains (default), groups or single");
+}
+
+void add_inspect(CLI::App& app, rondel::cli::InspectCommand& command) {
+  CLI::App* inspect = app.add_subcommand("inspect", "Show a model, and the plan that runs it");
+  inspect->add_option("MODEL", command.model, "An ONNX file")->required();
+  inspect->add_option("--dot", command.dot_file, "Draw the plan, for Graphviz")->type_name("FILE");
+  inspect->add_option("--inputs", command.inputs_file, "Plan for these inputs")
+      ->type_name("FILE.npz");
+  inspect->add_option("--steps", command.steps, "Or for made-up ones of this length (default: 256)")
+      ->check(CLI::NonNegativeNumber);
+  inspect->add_option("--device", command.options.device, "cpu");
+  add_session_options(*inspect, command.options);
+  inspect->callback([&command] { command.execute(); });
+}
 
 void add_run(CLI::App& app, rondel::cli::RunCommand& command) {
   CLI::App* run = app.add_subcommand("run", "Run a model once and print its outputs");
@@ -17,7 +43,7 @@ void add_run(CLI::App& app, rondel::cli::RunCommand& command) {
       ->allow_extra_args(false);
   run->add_option("--output", command.output_file, "Save the outputs by name")
       ->type_name("FILE.npz");
-  run->add_option("--threads", command.options.threads, "The most threads to use (default: all)");
+  add_session_options(*run, command.options);
   run->callback([&command] { command.execute(); });
 }
 
@@ -28,6 +54,8 @@ int run_app(int argc, char** argv) {
   app.require_subcommand(1);
   rondel::cli::RunCommand run;
   add_run(app, run);
+  rondel::cli::InspectCommand inspect;
+  add_inspect(app, inspect);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

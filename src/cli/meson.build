@@ -1,9 +1,11 @@
 rondel_command = executable(
   'rondel',
   'array_files.cpp',
+  'inspect_command.cpp',
   'main.cpp',
   'npy.cpp',
   'run_command.cpp',
+  'sample_feeds.cpp',
   dependencies: [
     rondel_dep,
     fmt,

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
+
 #include <set>
 
 #include "array_files.h"
@@ -65,12 +65,7 @@ void RunCommand::execute() const {
     }
     feeds[name] = read_array(files_read.emplace_back(argument.substr(separator + 1)), name);
   }
-  for (const std::string& path : files_read) {
-    if (std::error_code missing; std::filesystem::equivalent(path, output_file, missing)) {
-      throw Error(ErrorCode::kInvalidArgument,
-                  fmt::format("--output would overwrite {:?}, which this run reads", path));
-    }
-  }
+  refuse_overwriting(output_file, files_read);
 
   const std::vector<Tensor> outputs = session.run(feeds);
   NamedTensors by_name;

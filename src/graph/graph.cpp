@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include "base/fail.h"
+
 namespace rondel::graph {
 namespace {
 
@@ -30,10 +32,22 @@ const Tensor* Graph::constant(ValueId value) const {
 }
 
 DependencyGraph Graph::dependencies() const {
-  DependencyGraph index;
-  for (std::size_t i = 0; i < values.size(); ++i) index.add_tensor();
-  for (const Node& node : nodes) index.add_operator(present(node.inputs), present(node.outputs));
-  return index;
+  std::vector<OperatorPack> packs;
+  packs.reserve(nodes.size());
+  for (const Node& node : nodes) packs.push_back({0, present(node.inputs), present(node.outputs)});
+  try {
+    return {static_cast<int>(values.size()), std::move(packs)};
+  } catch (const CycleError& cycle) {
+    fail(ErrorCode::kInvalidModel, "{} depends on a cycle", nodes[cycle.op()].label);
+  }
+}
+
+void Graph::sort() {
+  std::vector<Node> sorted;
+  sorted.reserve(nodes.size());
+  for (const OperatorId op : dependencies().restore_order({}))
+    sorted.push_back(std::move(nodes[op]));
+  nodes = std::move(sorted);
 }
 
 void Graph::prune() {

@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "base/tensor_type.h"
-#include "graph/dependency_graph.h"
+#include "rondel/annotation.h"
+#include "rondel/dependency_graph.h"
 
 namespace rondel::graph {
 
@@ -20,6 +21,7 @@ inline constexpr ValueId kAbsent = -1;
 struct Value {
   TensorType type{};  // Before lowering, known for constants only.
   std::optional<Tensor> constant{};
+  std::string name{};  // Before lowering only.
 };
 
 // What a node does. Immutable, and shared between graphs.
@@ -33,6 +35,14 @@ struct Node {
   std::shared_ptr<const Operation> operation;
   Values inputs;
   Values outputs;
+  std::shared_ptr<const Annotation> annotation{};  // Null for none. Lowering passes it on.
+
+  template <class Rename>
+  void rename_values(const Rename& rename) {
+    for (Values* list : {&inputs, &outputs}) {
+      for (ValueId& value : *list) value = value == kAbsent ? kAbsent : rename(value);
+    }
+  }
 
   // Null if the operation is of another class.
   template <class T>
@@ -58,6 +68,9 @@ struct Graph {
 
   // Its tensors are the values and its operators the nodes, by index.
   [[nodiscard]] DependencyGraph dependencies() const;
+
+  // Puts producers before consumers, moving as little as it can. Throws Error for a cycle.
+  void sort();
 
   // Drops the nodes that no output depends on, and frees the constants that nothing uses.
   void prune();

@@ -15,6 +15,16 @@ struct Model {
   // For each input, the initializer of the same name, which stands in when it is not fed.
   std::vector<std::optional<Tensor>> defaults;
   std::vector<TensorInfo> outputs;
+
+  [[nodiscard]] std::vector<TensorInfo> required_inputs() const;
 };
+
+// Throws Error, listing the names that there are, if `name` is not among them. `role` is "input"
+// or "output".
+[[nodiscard]] int index_of(const std::vector<TensorInfo>& declared, std::string_view name,
+                           std::string_view role);
+
+// Whether nothing in their declarations rules it out.
+[[nodiscard]] bool could_feed(const TensorInfo& output, const TensorInfo& input);
 
 }  // namespace rondel::graph

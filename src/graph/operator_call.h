@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/fail.h"
 #include "graph/graph.h"
 
 namespace rondel::graph {
@@ -18,12 +19,20 @@ struct Subgraph {
 using Attribute = std::variant<Index, float, std::string, Shape, std::vector<float>,
                                std::vector<std::string>, Tensor, Subgraph>;
 
-// An operator of the ONNX standard with its attributes, not yet lowered.
+// An operator with its attributes, not yet lowered.
 struct OperatorCall final : Operation {
-  std::string name;
+  std::string name;  // With its domain in front, unless that is ONNX's own.
+  std::string node_name;
   int opset = 0;
-  int own_inputs = 0;  // The node's other inputs are its subgraphs' captures.
+  int own_inputs = 0;         // The node's other inputs are its subgraphs' captures.
+  bool has_selector = false;  // And, last, its annotation's key or length.
   std::map<std::string, Attribute, std::less<>> attributes;
+  std::shared_ptr<const Operation> lowering;  // An ops::Lowering, for one that is not in the table.
+
+  [[nodiscard]] std::string label() const {
+    const std::string type = quote(name);
+    return fmt::format("node {} ({})", quote(node_name), type.substr(1, type.size() - 2));
+  }
 };
 
 }  // namespace rondel::graph

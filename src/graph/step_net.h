@@ -14,7 +14,7 @@ enum class Flow : std::uint8_t {
   kBackward,   // Likewise, but step p has item steps - 1 - p.
   kInvariant,  // An input that every step sees whole.
   // The n-th state output is linked to the n-th state input of the next step. Outside are the
-  // initial and the final value.
+  // initial and the final value. An input of k times the output's size shows the last k steps'.
   kState,
 };
 
@@ -25,6 +25,7 @@ enum class Flow : std::uint8_t {
 struct StepNet final : Operation {
   Graph body;
   Index steps = 1;
+  int max_steps_in_flight = 0;  // 0 for no limit.
   std::vector<Flow> input_flows;
   std::vector<Flow> output_flows;
 

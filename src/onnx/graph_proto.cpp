@@ -15,11 +15,13 @@ namespace pb = rondel_onnx;
 using graph::kAbsent;
 using graph::ValueId;
 
-std::string label_of(const pb::NodeProto& node) {
-  if (node.name().empty() && node.output_size() > 0) {
-    return fmt::format("the node that writes {} ({})", quote(node.output(0)), node.op_type());
-  }
-  return fmt::format("node {} ({})", quote(node.name()), node.op_type());
+std::shared_ptr<graph::OperatorCall> call_for(const pb::NodeProto& node, int opset) {
+  auto call = std::make_shared<graph::OperatorCall>();
+  call->name = operator_name(node);
+  call->node_name = node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+  call->opset = opset;
+  call->own_inputs = node.input_size();
+  return call;
 }
 
 // Runs `work`, and puts context() in front of any error's message.
@@ -75,7 +77,8 @@ class Scope {
     }
     // All outputs first, since a file need not list its nodes in order.
     for (const pb::NodeProto& source : proto.node()) {
-      graph::Node& node = graph_.nodes.emplace_back(graph::Node{label_of(source), {}, {}, {}});
+      graph::Node& node =
+          graph_.nodes.emplace_back(graph::Node{call_for(source, opset_)->label(), {}, {}, {}});
       for (const std::string& name : source.output()) {
         node.outputs.push_back(name.empty() ? kAbsent : define(name));
       }
@@ -86,7 +89,7 @@ class Scope {
     }
     for (const pb::ValueInfoProto& output : proto.output())
       graph_.outputs.push_back(resolve(output.name()));
-    sort_nodes();
+    graph_.sort();
     return std::move(graph_);
   }
 
@@ -95,6 +98,7 @@ class Scope {
     if (!values_.emplace(name, value).second) {
       fail(ErrorCode::kInvalidModel, "tensor {} is defined twice", quote(name));
     }
+    graph_.values[value].name = name;
     return value;
   }
   ValueId define(const std::string& name) { return name_value(name, graph_.add_value({})); }
@@ -109,10 +113,7 @@ class Scope {
   }
 
   void read_node(const pb::NodeProto& source, graph::Node& node) {
-    auto call = std::make_shared<graph::OperatorCall>();
-    call->name = source.op_type();
-    call->opset = opset_;
-    call->own_inputs = source.input_size();
+    auto call = call_for(source, opset_);
     for (const std::string& name : source.input())
       node.inputs.push_back(name.empty() ? kAbsent : resolve(name));
     for (const pb::AttributeProto& attribute : source.attribute()) {
@@ -160,17 +161,6 @@ class Scope {
     return subgraph;
   }
 
-  void sort_nodes() {
-    std::vector<graph::Node> sorted;
-    for (const graph::OperatorId op : graph_.dependencies().topological_order()) {
-      sorted.push_back(std::move(graph_.nodes[op]));
-    }
-    for (const graph::Node& left : graph_.nodes) {
-      if (left.operation) fail(ErrorCode::kInvalidModel, "{} depends on a cycle", left.label);
-    }
-    graph_.nodes = std::move(sorted);
-  }
-
   int opset_;
   const std::optional<std::filesystem::path>& folder_;
   Scope* outer_;
@@ -180,6 +170,12 @@ class Scope {
 };
 
 }  // namespace
+
+bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+std::string operator_name(const pb::NodeProto& node) {
+  return is_standard(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
+}
 
 graph::Model import_graph(const pb::ModelProto& proto, int opset,
                           const std::optional<std::filesystem::path>& folder) {

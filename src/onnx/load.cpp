@@ -16,8 +16,6 @@ namespace {
 
 namespace pb = rondel_onnx;
 
-bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
 void check_size(std::uintmax_t bytes) {
   if (bytes > std::numeric_limits<int>::max()) {
     fail(ErrorCode::kLimitExceeded,
@@ -43,11 +41,7 @@ void check_size(std::uintmax_t bytes) {
 
 void find_missing(const pb::GraphProto& graph, std::set<std::string>& missing) {
   for (const pb::NodeProto& node : graph.node()) {
-    if (!is_standard(node.domain())) {
-      missing.insert(node.domain() + "." + node.op_type());
-    } else if (ops::find_operator(node.op_type()) == nullptr) {
-      missing.insert(node.op_type());
-    }
+    if (ops::find_operator(operator_name(node)) == nullptr) missing.insert(operator_name(node));
     for (const pb::AttributeProto& attribute : node.attribute())
       find_missing(attribute.g(), missing);
   }
@@ -74,13 +68,16 @@ graph::Model load(std::span<const std::byte> bytes,
       proto.opset_import_size() == 0) {
     refuse_bytes(bytes);
   }
-  std::set<std::string> missing;
-  find_missing(proto.graph(), missing);
-  if (!missing.empty()) {
-    fail(ErrorCode::kUnsupported, "the model uses operators that rondel lacks: {}",
+  try {
+    return import_graph(proto, standard_opset(proto), folder);
+  } catch (const Error& error) {
+    // Its user should learn of these now, and they are often what brought the unsupported form.
+    std::set<std::string> missing;
+    find_missing(proto.graph(), missing);
+    if (missing.empty()) throw;
+    fail(error.code(), "{}; and the model uses operators that rondel lacks: {}", error.what(),
          quote_all(missing));
   }
-  return import_graph(proto, standard_opset(proto), folder);
 }
 
 std::string read_file(const std::filesystem::path& path) {

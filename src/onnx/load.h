@@ -1,5 +1,5 @@
 // From an ONNX file to a graph. Both throw Error unless it is a whole model of an opset that rondel
-// knows, and list every operator in it that rondel lacks.
+// knows. Operators that rondel lacks are kept, since a session may supply them.
 #pragma once
 
 #include <cstddef>

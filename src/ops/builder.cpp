@@ -46,7 +46,7 @@ bool Builder::depends_on_floats(ValueId value) const {
 
 Values Builder::emit(std::shared_ptr<const graph::Operation> operation, Values inputs,
                      const std::vector<TensorType>& outputs) {
-  graph::Node node{label, std::move(operation), std::move(inputs), {}};
+  graph::Node node{origin.label, std::move(operation), std::move(inputs), {}, origin.annotation};
   for (const TensorType& type : outputs) {
     (void)byte_size(type.dtype, type.shape);  // Refuses a shape that is over a limit.
     node.outputs.push_back(graph_.add_value(type));
@@ -83,7 +83,7 @@ bool Builder::fold(const graph::Node& node) {
 
   const auto* primitive = node.as<Primitive>();
   const auto is_constant = [&](ValueId value) { return graph_.constant(value) != nullptr; };
-  if (primitive == nullptr || node.inputs.empty() ||
+  if (primitive == nullptr || !primitive->is_foldable() || node.inputs.empty() ||
       !std::ranges::all_of(node.inputs, is_constant)) {
     return false;
   }

@@ -59,8 +59,12 @@ class Builder {
                 std::vector{std::move(output)})[0];
   }
 
-  // Given to the nodes emitted from now on.
-  std::string label;
+  // The node being lowered, which those emitted from now on take after.
+  struct Origin {
+    std::string label;
+    std::shared_ptr<const Annotation> annotation;
+    ValueId selector = kAbsent;  // The annotation's key or length.
+  } origin;
 
  private:
   bool fold(const graph::Node& node);

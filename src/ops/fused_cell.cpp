@@ -14,11 +14,23 @@ int output_count(CellKind kind) {
   return kind == CellKind::kLstm || kind == CellKind::kGruReset ? 2 : 1;
 }
 
-// Inputs: the projection, `states` states, the weights, and perhaps a bias.
+// Inputs: the projection, the states, the weights, and perhaps a bias and the division's selector.
+struct CellForm {
+  CellKind kind;
+  int states;
+  bool has_bias;
+  Division division;
+};
+
 class CellKernel {
  public:
-  CellKernel(CellKind kind, int states, const Signature& node, const Target& target, Kernel& kernel)
-      : kernels_(&target.kernels), states_(states) {
+  CellKernel(const CellForm& form, const Signature& node, const Target& target, Kernel& kernel)
+      : kernels_(&target.kernels),
+        states_(form.states),
+        division_(form.division),
+        last_input_(node.inputs() - 1) {
+    const CellKind kind = form.kind;
+    const int states = form.states;
     const Index gates = gate_count(kind);
     const kernels::WeightLayout layout =
         gate_layout(node.in(1 + states).shape, gates, kernels_->lanes);
@@ -29,7 +41,7 @@ class CellKernel {
     shape_.product.stride = round_up(layout.columns, kernels_->panel());
     kernel.scratch_bytes = shape_.rows * shape_.product.stride * kFloatBytes;
     weights_ = PackedInput(node, target, 1 + states, layout, 1, kernel.scratch_bytes);
-    if (node.inputs() > 2 + states) {
+    if (form.has_bias) {
       bias_ = PackedInput(node, target, 2 + states, bias_layout(layout), 1, kernel.scratch_bytes);
     }
     const Index weight_count = weights_.matrix_floats();
@@ -39,10 +51,12 @@ class CellKernel {
     kernel.step_ns = step_ns_;
     kernel.most_parts = std::max(shape_.width / kShardUnits, shape_.rows / kShardRows);
     kernel.is_sequential = true;
+    kernel.is_divided = division_.scheme != Scheme::kNone;
   }
 
   void operator()(const Call& call) const noexcept {
-    const bool varies = weights_.varies_by_step(call) || bias_.varies_by_step(call);
+    const bool varies = weights_.varies_by_step(call) || bias_.varies_by_step(call) ||
+                        division_.varies_by_step(call, last_input_);
     const Index steps = varies ? 1 : call.steps;
     for (Index first = 0; first < call.steps; first += steps)
       run_steps(call, {first, first + steps});
@@ -53,33 +67,44 @@ class CellKernel {
   static constexpr Index kShardUnits = 32;  // Whole panels and cache lines, on every target.
   static constexpr Index kShardRows = 12;   // Enough for arithmetic to hide reading the weights.
 
+  // Rows are independent, so threads that divide them never meet. Threads that divide the units
+  // meet after every step, but each reads only its own share of the weights.
+  [[nodiscard]] Division choose_division(int threads, Index steps) const noexcept {
+    const Index by_rows = std::min<Index>(threads, shape_.rows / kShardRows);
+    const Index by_units = std::min<Index>(threads, shape_.width / kShardUnits);
+    if (by_rows >= by_units || threads == 1) {
+      return {Scheme::kSplitByBatch,
+              cost::parts_for(step_ns_ * static_cast<double>(steps), by_rows)};
+    }
+    return {
+        Scheme::kShardByNumber,
+        cost::parts_for(step_ns_, by_units, steps > 1 ? cost::kLeastRoundNs : cost::kLeastPartNs)};
+  }
+
   void run_steps(const Call& call, Range steps) const noexcept {
     kernels::CellStep whole = shape_;
     whole.weights = weights_.get(call, steps.begin);
     whole.bias = bias_.get(call, steps.begin);
-    const Range all_rows{0, shape_.rows};
-    const Range all_units{0, shape_.width};
-    // Rows are independent, so threads that divide them never meet. Threads that divide the units
-    // meet after every step, but each reads only its own share of the weights.
-    const Index by_rows = std::min<Index>(call.threads, shape_.rows / kShardRows);
-    const Index by_units = std::min<Index>(call.threads, shape_.width / kShardUnits);
-    if (by_rows >= by_units || call.threads == 1) {
-      const int parts = cost::parts_for(step_ns_ * static_cast<double>(steps.size()), by_rows);
-      sched::run_parts(parts, [&](int part) {
+    const Division division =
+        division_.scheme != Scheme::kNone ? division_ : choose_division(call.threads, steps.size());
+    const auto run_rows = [&](int part) {
+      division.for_each_run(shape_.rows, call, last_input_, steps.begin, part, [&](Range rows) {
         kernels::CellStep own = whole;
-        const Range rows = parts == 1 ? all_rows : share_of(shape_.rows, part, parts);
         for (Index step = steps.begin; step < steps.end; ++step)
-          run_step(own, call, step, rows, all_units);
+          run_step(own, call, step, rows, {0, shape_.width});
       });
-      return;
-    }
-    const int parts = cost::parts_for(step_ns_, by_units,
-                                      steps.size() > 1 ? cost::kLeastRoundNs : cost::kLeastPartNs);
-    const Index unit = std::max<Index>(kernels_->panel(), 16);
-    sched::run_rounds(parts, steps.size(), [&](Index round, int part) {
+    };
+    const auto run_units = [&](Index round, int part) {
       kernels::CellStep own = whole;
-      run_step(own, call, steps.begin + round, all_rows, share_of(shape_.width, part, parts, unit));
-    });
+      const Range units =
+          share_of(shape_.width, part, division.count, std::max<Index>(kernels_->panel(), 16));
+      if (units.size() > 0) run_step(own, call, steps.begin + round, {0, shape_.rows}, units);
+    };
+    if (division.scheme == Scheme::kShardByNumber) {
+      sched::run_rounds(division.count, steps.size(), run_units, call.threads);
+    } else {
+      sched::run_parts(division.count, run_rows, call.threads);
+    }
   }
 
   void run_step(kernels::CellStep& s, const Call& call, Index step, Range rows,
@@ -97,6 +122,8 @@ class CellKernel {
 
   const kernels::Kernels* kernels_;
   int states_;
+  Division division_;
+  int last_input_;
   kernels::CellStep shape_;  // Without its pointers.
   PackedInput weights_;
   PackedInput bias_;
@@ -111,10 +138,11 @@ Values fused_cell(Builder& b, CellKind kind, ValueId projected, const Values& st
   inputs.insert(inputs.end(), states.begin(), states.end());
   inputs.push_back(weights);
   if (bias != kAbsent) inputs.push_back(bias);
-  const auto compile = [kind, count = static_cast<int>(states.size())](const Signature& node,
-                                                                       const Target& target) {
+  const CellForm form{kind, static_cast<int>(states.size()), bias != kAbsent,
+                      division_for(b, inputs)};
+  const auto compile = [form](const Signature& node, const Target& target) {
     Kernel kernel;
-    kernel.run = CellKernel(kind, count, node, target, kernel);
+    kernel.run = CellKernel(form, node, target, kernel);
     return kernel;
   };
   return b.emit(std::make_shared<OpaquePrimitive>(compile), std::move(inputs),

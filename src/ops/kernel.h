@@ -6,18 +6,13 @@
 #include <functional>
 
 #include "base/integers.h"
-
-namespace rondel::sched {
-class ThreadedExecutor;
-}
+#include "rondel/custom_operator.h"
 
 namespace rondel::ops {
 
-// Where a tensor lies at each step of a call.
-struct Operand {
-  std::byte* data = nullptr;
-  Index step_bytes = 0;  // Zero if all steps share it; negative for a sequence read backwards.
-};
+// Where a tensor lies at each step of a call. Its step_bytes is zero if all steps share it, and
+// negative for a sequence read backwards.
+using Operand = Operands::Place;
 
 // Every kernel takes a block of steps, so that any of them can be hoisted out of a recurrence.
 struct Call {
@@ -26,8 +21,7 @@ struct Call {
   Index steps = 1;
   Index position = 0;  // How many steps of the run came before.
   std::byte* scratch = nullptr;
-  int threads = 1;                              // How many it may divide its outputs among.
-  sched::ThreadedExecutor* executor = nullptr;  // For a step net inside. Null with one thread.
+  int threads = 1;  // How many it may divide its outputs among.
 
   template <class T>
   [[nodiscard]] const T* in(int input, Index step = 0) const noexcept {
@@ -49,11 +43,15 @@ inline constexpr Index kFloatBytes = sizeof(float);
 struct Kernel {
   // Safe to call from many threads at once. It allocates nothing, and throws only for bad data.
   std::function<void(const Call&)> run{};
+  // In place of `run`, for an asynchronous operator. It gets one step, and its operands stay valid.
+  std::function<void(const Call&, const Completion&)> start{};
   Index scratch_bytes = 0;
   // Estimates for the planner, on one thread.
   double step_ns = 0;
-  double call_ns = 0;           // Paid once however many steps a call has: mostly fetching weights.
-  Index most_parts = 1;         // How many threads could share one step.
+  double call_ns = 0;       // Paid once however many steps a call has: mostly fetching weights.
+  Index most_parts = 1;     // How many threads could share one step.
+  double threaded_ns = 0;   // If set, a step's time on all the threads: a step net plans its own.
+  bool is_divided = false;  // An annotation says how threads share it.
   bool is_sequential = false;   // See sched::OperatorSpec.
   bool reads_timestep = false;  // It uses Call::position.
 };

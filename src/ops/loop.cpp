@@ -1,5 +1,7 @@
 #include "ops/loop.h"
 
+#include <utility>
+
 #include "base/fail.h"
 #include "ops/movement.h"
 
@@ -7,6 +9,12 @@ namespace rondel::ops {
 namespace {
 
 bool is_sequence(Flow flow) { return flow == Flow::kForward || flow == Flow::kBackward; }
+
+// Moves on to the next state input, of which there must be one, and past it.
+const Port& next_state(std::vector<Port>::const_iterator& input) {
+  while (input->flow != Flow::kState) ++input;
+  return *input++;
+}
 
 // The outputs' types as they are outside the loop.
 std::vector<TensorType> outer_types(const Builder& outer, const Builder& inner, Index steps,
@@ -20,10 +28,13 @@ std::vector<TensorType> outer_types(const Builder& outer, const Builder& inner, 
       type.shape = with_axis(type.shape, 0, steps);
       continue;
     }
-    state = std::find_if(state, inputs.end(), [](const Port& p) { return p.flow == Flow::kState; });
-    if (const TensorType initial = outer.type((state++)->value); type != initial) {
+    const Port& given = next_state(state);
+    const TensorType initial = outer.type(given.value);
+    const TensorType row{initial.dtype,
+                         given.has_history ? without_axis(initial.shape, 0) : initial.shape};
+    if (std::exchange(type, initial) != row) {
       fail(ErrorCode::kInvalidInput, "expected the body to keep a state as {}, got {}",
-           to_string(initial), to_string(type));
+           to_string(row), to_string(inner.type(output.value)));
     }
   }
   return types;
@@ -36,36 +47,46 @@ Values emit_single_step(Builder& b, const std::vector<Port>& inputs, const LoopB
   }
   const std::vector<Port> outputs = body(b, arguments);
   Values results;
+  auto state = inputs.begin();
   for (const TensorType& type : outer_types(b, b, 1, inputs, outputs)) {
-    results.push_back(reshape(b, outputs[results.size()].value, type.shape));
+    const Port& output = outputs[results.size()];
+    const Port* initial = is_sequence(output.flow) ? nullptr : &next_state(state);
+    if (initial == nullptr || !initial->has_history) {
+      results.push_back(reshape(b, output.value, type.shape));
+      continue;
+    }
+    const ValueId kept = slice(b, initial->value, 0, {1, type.shape[0]});
+    results.push_back(
+        concat(b, {kept, reshape(b, output.value, with_extent(type.shape, 0, 1))}, 0));
   }
   return results;
 }
 
 }  // namespace
 
-Values emit_loop(Builder& b, Index steps, const std::vector<Port>& inputs, const LoopBody& body) {
+Values emit_loop(Builder& b, Index steps, const std::vector<Port>& inputs, const LoopBody& body,
+                 int max_steps_in_flight) {
   if (steps == 1) return emit_single_step(b, inputs, body);
   auto net = std::make_shared<graph::StepNet>();
   net->steps = steps;
+  net->max_steps_in_flight = max_steps_in_flight;
   Builder inner(b.target());
-  inner.label = b.label;
-  Values arguments;
   Values node_inputs;
-  for (const Port& input : inputs) {
-    if (input.value == kAbsent) {
-      arguments.push_back(kAbsent);
-    } else if (const auto tensor = b.constant_of(input.value);
-               tensor && input.flow == Flow::kInvariant) {
-      arguments.push_back(inner.constant(*tensor));
-    } else {
-      TensorType type = b.type(input.value);
-      if (is_sequence(input.flow)) type.shape = without_axis(type.shape, 0);
-      arguments.push_back(inner.graph().add_input(std::move(type)));
-      net->input_flows.push_back(input.flow);
-      node_inputs.push_back(input.value);
-    }
-  }
+  const auto bring_in = [&](const Port& input) {
+    if (input.value == kAbsent) return kAbsent;
+    if (const auto tensor = b.constant_of(input.value); tensor && input.flow == Flow::kInvariant)
+      return inner.constant(*tensor);
+    TensorType type = b.type(input.value);
+    if (is_sequence(input.flow)) type.shape = without_axis(type.shape, 0);
+    net->input_flows.push_back(input.flow);
+    node_inputs.push_back(input.value);
+    return inner.graph().add_input(std::move(type));
+  };
+  Values arguments;
+  arguments.reserve(inputs.size());
+  for (const Port& input : inputs) arguments.push_back(bring_in(input));
+  inner.origin = {b.origin.label, b.origin.annotation,
+                  bring_in({b.origin.selector, Flow::kInvariant})};
   const std::vector<Port> outputs = body(inner, arguments);
   const std::vector<TensorType> types = outer_types(b, inner, steps, inputs, outputs);
   net->body = std::move(inner.graph());

@@ -24,6 +24,8 @@ class MatMulKernel {
   MatMulKernel(const MatMul& op, const Signature& node, const Target& target, Kernel& kernel)
       : kernels_(&target.kernels),
         activation_(op.activation),
+        division_(op.division),
+        last_input_(node.inputs() - 1),
         depth_(node.in(0).shape.back()),
         columns_(node.out().shape.back()) {
     const Shape b_batch = batch_of(node.in(1));
@@ -39,7 +41,12 @@ class MatMulKernel {
                      : kernels::WeightLayout{depth_, columns_, op.b_is_transposed ? 1 : columns_,
                                              op.b_is_transposed ? depth_ : 1};
     weights_ = PackedInput(node, target, 1, layout, matrices, kernel.scratch_bytes);
-    if (node.inputs() > 2) {
+    if (division_.scheme != Scheme::kNone) {
+      divided_rows_ = node.in(0).shape[division_.axis];
+      rows_within_ = product(node.in(0).shape, division_.axis + 1, node.in(0).rank() - 1);
+      kernel.is_divided = true;
+    }
+    if (op.has_bias) {
       bias_ = PackedInput(node, target, 2, bias_layout(layout), 1, kernel.scratch_bytes);
     }
     row_ns_ = cost::multiply_add_ns((depth_ + 4) * round_up(columns_, kernels_->panel()),
@@ -51,7 +58,8 @@ class MatMulKernel {
   }
 
   void operator()(const Call& call) const noexcept {
-    const bool varies = weights_.varies_by_step(call) || bias_.varies_by_step(call);
+    const bool varies = weights_.varies_by_step(call) || bias_.varies_by_step(call) ||
+                        division_.varies_by_step(call, last_input_);
     const Index steps = varies ? 1 : call.steps;
     for (Index step = 0; step < call.steps; step += steps) {
       const kernels::Gemm first{.a = {call.in<float>(0, step), depth_},
@@ -62,8 +70,12 @@ class MatMulKernel {
                                 .depth = depth_,
                                 .columns = {0, columns_},
                                 .backwards = (call.position + step) % 2 == 1};
+      if (division_.scheme != Scheme::kNone) {
+        run_divided(first, call, {step, step + steps});
+        continue;
+      }
       if (!batches_) {
-        run_steps(first, call, steps);
+        run_steps(first, call, steps, call.threads);
         continue;
       }
       batches_->for_each_element([&](const Nest::Offsets& at) {
@@ -71,7 +83,7 @@ class MatMulKernel {
         gemm.a.data += at[0] * rows_ * depth_;
         gemm.weights += at[1] * weights_.matrix_floats();
         gemm.c.data += at[2] * rows_ * columns_;
-        run_steps(gemm, call, steps);
+        run_steps(gemm, call, steps, call.threads);
       });
     }
   }
@@ -79,13 +91,34 @@ class MatMulKernel {
  private:
   static constexpr Index kTileRows = 6;
 
+  void run_divided(const kernels::Gemm& whole, const Call& call, Range steps) const noexcept {
+    const auto run_part = [&](int part) {
+      kernels::Gemm own = whole;
+      if (division_.scheme == Scheme::kShardByNumber) {
+        own.columns = share_of(columns_, part, division_.count, kernels_->panel());
+        if (own.columns.size() > 0) run_steps(own, call, steps.size(), 1);
+        return;
+      }
+      division_.for_each_run(divided_rows_, call, last_input_, steps.begin, part, [&](Range run) {
+        own.rows = run.size() * rows_within_;
+        for (Index row = run.begin * rows_within_; row < rows_;
+             row += divided_rows_ * rows_within_) {
+          own.a.data = whole.a.data + row * depth_;
+          own.c.data = whole.c.data + row * columns_;
+          run_steps(own, call, steps.size(), 1);
+        }
+      });
+    };
+    sched::run_parts(division_.count, run_part, call.threads);
+  }
+
   // Folds the steps into as few products as their strides allow.
-  void run_steps(kernels::Gemm gemm, const Call& call, Index steps) const noexcept {
+  void run_steps(kernels::Gemm gemm, const Call& call, Index steps, int threads) const noexcept {
     Index a_next = step_floats(call.inputs[0]);
     Index c_next = step_floats(call.outputs[0]);
-    if (a_next == rows_ * depth_ && c_next == rows_ * columns_) {
+    if (a_next == gemm.rows * depth_ && c_next == gemm.rows * columns_) {
       gemm.rows *= std::exchange(steps, 1);
-    } else if (steps > rows_) {
+    } else if (steps > gemm.rows) {
       std::swap(gemm.rows, steps);
       std::swap(gemm.a.stride, a_next);
       std::swap(gemm.c.stride, c_next);
@@ -96,9 +129,8 @@ class MatMulKernel {
     const Index unit = by_rows ? kTileRows : kernels_->panel();
     const Index extent = by_rows ? gemm.rows : columns_;
     const int parts =
-        call.threads == 1
-            ? 1
-            : cost::parts_for(total_ns, std::min<Index>(call.threads, ceil_div(extent, unit)));
+        threads == 1 ? 1
+                     : cost::parts_for(total_ns, std::min<Index>(threads, ceil_div(extent, unit)));
     sched::run_parts(parts, [&](int part) {
       kernels::Gemm own = gemm;
       if (parts > 1 && by_rows) {
@@ -121,6 +153,10 @@ class MatMulKernel {
 
   const kernels::Kernels* kernels_;
   kernels::Unary activation_;
+  Division division_;
+  int last_input_;
+  Index divided_rows_ = 0;  // The extent of the axis that is divided,
+  Index rows_within_ = 0;   // and the rows in one step along it.
   Index depth_;
   Index columns_;
   Index rows_ = 0;
@@ -161,8 +197,9 @@ Kernel MatMul::compile(const Signature& node, const Target& target) const {
 }
 
 std::optional<SliceAxes> MatMul::slice_along(const Signature& node, int input, Index axis) const {
-  return slice_first_input(node, input, axis,
-                           node.in(1).rank() == 2 && axis + 1 < node.in(0).rank());
+  return slice_first_input(
+      node, input, axis,
+      division.scheme == Scheme::kNone && node.in(1).rank() == 2 && axis + 1 < node.in(0).rank());
 }
 
 ValueId matmul(Builder& b, ValueId x, ValueId y, bool y_is_transposed) {
@@ -182,7 +219,15 @@ ValueId matmul(Builder& b, ValueId x, ValueId y, bool y_is_transposed) {
   Shape shape = broadcast_shapes(batch_of(left), batch_of(right));
   MatMul op;
   op.b_is_transposed = y_is_transposed;
-  const ValueId result = b.emit(op, {x, y}, {DType::kFloat32, joined(shape, {rows, columns})});
+  Values inputs{x, y};
+  op.division = division_for(b, inputs);
+  if (op.division.scheme != Scheme::kNone && product(batch_of(right)) > 1) {
+    fail(ErrorCode::kInvalidArgument,
+         "{} cannot apply: expected one matrix of weights, got shape {}",
+         name_of(op.division.scheme), to_string(right.shape));
+  }
+  const ValueId result =
+      b.emit(op, std::move(inputs), {DType::kFloat32, joined(shape, {rows, columns})});
   if (left.rank() > 1) shape.push_back(rows);
   if (right.rank() > 1) shape.push_back(columns);
   return reshape(b, result, std::move(shape));
@@ -195,7 +240,10 @@ ValueId linear(Builder& b, ValueId x, ValueId weights, ValueId bias, Index gates
   const Shape shape = b.shape(weights);
   const Index columns =
       gates > 0 ? gate_layout(shape, gates, b.target().kernels.lanes).columns : shape[0];
-  return b.emit(op, bias == kAbsent ? Values{x, weights} : Values{x, weights, bias},
+  op.has_bias = bias != kAbsent;
+  Values inputs = op.has_bias ? Values{x, weights, bias} : Values{x, weights};
+  op.division = division_for(b, inputs);
+  return b.emit(op, std::move(inputs),
                 {DType::kFloat32, with_extent(b.shape(x), b.rank(x) - 1, columns)});
 }
 

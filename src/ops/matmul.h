@@ -2,6 +2,7 @@
 
 #include "kernels/pack.h"
 #include "ops/builder.h"
+#include "ops/division.h"
 
 namespace rondel::ops {
 
@@ -16,6 +17,8 @@ struct MatMul final : ActivatedPrimitive {
     return std::make_shared<MatMul>(*this);
   }
 
+  bool has_bias = false;
+  Division division;
   bool b_is_transposed = false;  // It is [..., columns, depth].
   Index gates = 0;  // If set, the columns are that many gates, and come out as a cell takes them.
 };

@@ -9,6 +9,8 @@ ops_dep = declare_dependency(
     'cells.cpp',
     'control.cpp',
     'convolution.cpp',
+    'custom.cpp',
+    'division.cpp',
     'einsum.cpp',
     'elementwise.cpp',
     'fused_cell.cpp',

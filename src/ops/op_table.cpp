@@ -22,13 +22,16 @@ const std::map<std::string_view, const OpDef*>& table() {
 
 Values lower_call(Builder& b, const graph::Node& node, Values inputs) {
   const auto& call = *node.as<graph::OperatorCall>();
-  const OpDef& row = *table().at(call.name);
-  if (call.own_inputs > row.most_inputs) {
-    fail(ErrorCode::kInvalidModel, "expected at most {} inputs, got {}", row.most_inputs,
+  const auto* own = dynamic_cast<const Lowering*>(call.lowering.get());
+  const OpDef* row = own != nullptr ? nullptr : find_operator(call.name);
+  if (own == nullptr && row == nullptr) fail(ErrorCode::kUnsupported, "rondel lacks this operator");
+  if (row != nullptr && call.own_inputs > row->most_inputs) {
+    fail(ErrorCode::kInvalidModel, "expected at most {} inputs, got {}", row->most_inputs,
          call.own_inputs);
   }
+  b.origin = {node.label, node.annotation, call.has_selector ? inputs.back() : kAbsent};
   Site site(b, call, std::move(inputs), static_cast<int>(node.outputs.size()));
-  Values results = row.lower(site);
+  Values results = own != nullptr ? own->lower(site) : row->lower(site);
   for (std::size_t i = results.size(); i < node.outputs.size(); ++i) {
     if (node.outputs[i] != kAbsent) {
       fail(ErrorCode::kUnsupported, "expected at most {} outputs, got {}", results.size(), i + 1);
@@ -52,7 +55,6 @@ std::vector<std::string_view> operator_names() {
 }
 
 Values lower_node(Builder& b, const graph::Node& node, Values inputs) {
-  b.label = node.label;
   try {
     return lower_call(b, node, std::move(inputs));
   } catch (const std::exception&) {
@@ -75,14 +77,14 @@ Values lower_graph(Builder& b, const graph::Graph& source, const Values& argumen
     }
     return values;
   };
-  const std::string outer_label = b.label;
+  const Builder::Origin outer = b.origin;
   for (const graph::Node& node : source.nodes) {
     const Values results = lower_node(b, node, look_up(node.inputs));
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (node.outputs[i] != kAbsent) lowered[node.outputs[i]] = results[i];
     }
   }
-  b.label = outer_label;
+  b.origin = outer;
   return look_up(source.outputs);
 }
 

@@ -46,6 +46,9 @@ class Primitive : public graph::Operation {
   // Lowering has checked the signature. The kernel may outlive it, and this object.
   [[nodiscard]] virtual Kernel compile(const Signature& node, const Target& target) const = 0;
 
+  // Whether it may be run while planning, if its inputs are constants.
+  [[nodiscard]] virtual bool is_foldable() const { return true; }
+
   // If the output is a run of the first input's elements, where that run starts.
   [[nodiscard]] virtual std::optional<Index> view_offset(const Signature& /*node*/) const {
     return std::nullopt;

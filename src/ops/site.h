@@ -18,6 +18,7 @@ class Site {
   Site(Builder& builder, const graph::OperatorCall& call, Values inputs, int outputs)
       : b(builder), call_(call), inputs_(std::move(inputs)), outputs_(outputs) {}
 
+  [[nodiscard]] const graph::OperatorCall& call() const noexcept { return call_; }
   [[nodiscard]] int opset() const noexcept { return call_.opset; }
   [[nodiscard]] int input_count() const noexcept { return call_.own_inputs; }
   [[nodiscard]] int output_count() const noexcept { return outputs_; }
@@ -84,6 +85,13 @@ struct OpDef {
   int most_inputs;
   // Checks the node, and emits primitives that compute it. Returns its outputs.
   Values (*lower)(Site&);
+};
+
+// Stands in for a row, for a call that brings its own lowering.
+struct Lowering final : graph::Operation {
+  explicit Lowering(std::function<Values(Site&)> f) : lower(std::move(f)) {}
+
+  std::function<Values(Site&)> lower;
 };
 
 }  // namespace rondel::ops

@@ -69,7 +69,7 @@ void fold(Graph& graph, const Node& conv, Node& norm) {
   call->own_inputs = 3;
   const graph::Values inputs{conv.inputs[0], graph.add_constant(std::move(scaled)),
                              graph.add_constant(Tensor::copy_of({filters}, new_bias))};
-  norm = {conv.label, std::move(call), inputs, norm.outputs};
+  norm = {conv.label, std::move(call), inputs, norm.outputs, conv.annotation};
 }
 
 }  // namespace

@@ -13,7 +13,9 @@ bool fold(const graph::Node& node, graph::Graph& graph, const ops::Target& targe
   const auto is_known = [](const graph::Graph& owner) {
     return [&owner](ValueId value) { return value == kAbsent || owner.constant(value) != nullptr; };
   };
-  if (!std::ranges::all_of(node.inputs, is_known(graph))) return false;
+  if (node.as<graph::OperatorCall>()->lowering ||
+      !std::ranges::all_of(node.inputs, is_known(graph)))
+    return false;
   ops::Builder b(target);
   graph::Values inputs = node.inputs;
   for (ValueId& input : inputs) {
@@ -27,7 +29,9 @@ bool fold(const graph::Node& node, graph::Graph& graph, const ops::Target& targe
   }
   if (!std::ranges::all_of(results, is_known(b.graph()))) return false;
   for (std::size_t i = 0; i < results.size(); ++i) {
-    if (node.outputs[i] != kAbsent) graph.values[node.outputs[i]] = b.graph().values[results[i]];
+    if (node.outputs[i] == kAbsent) continue;
+    graph::Value& value = graph.values[node.outputs[i]];
+    value = {b.type(results[i]), b.constant_of(results[i]), value.name};
   }
   return true;
 }

@@ -55,20 +55,20 @@ class Fuser {
       const Node* product = producers_.sole<ops::MatMul>(add.inputs[side]);
       const ValueId bias = add.inputs[1 - side];
       const TensorType& result = graph_.type(add.outputs[0]);
-      if (product == nullptr || product->inputs.size() > 2 || graph_.constant(bias) == nullptr ||
+      if (product == nullptr || graph_.constant(bias) == nullptr ||
           graph_.type(add.inputs[side]) != result) {
         continue;
       }
       const auto& op = *product->as<ops::MatMul>();
-      if (op.gates > 0 || op.activation.kind != UnaryKind::kIdentity) continue;
+      if (op.has_bias || op.gates > 0 || op.activation.kind != UnaryKind::kIdentity) continue;
       const TensorType& row = graph_.type(bias);
       if (row.rank() == 0 || row.elements() != result.shape.back() ||
           row.shape.back() != row.elements())
         continue;
-      add = {product->label,
-             product->operation,
-             {product->inputs[0], product->inputs[1], bias},
-             add.outputs};
+      auto biased = std::make_shared<ops::MatMul>(op);
+      biased->has_bias = true;
+      add = {product->label, std::move(biased), product->inputs, add.outputs, product->annotation};
+      add.inputs.insert(add.inputs.begin() + 2, bias);
       return;
     }
   }
@@ -94,7 +94,7 @@ class Fuser {
         if (f.kind != UnaryKind::kHardSigmoid || gate->inputs[0] != x) continue;
         f.kind = UnaryKind::kHardSwish;
       }
-      last = {last.label, std::make_shared<ops::UnaryMap>(f), {x}, last.outputs};
+      last = {last.label, std::make_shared<ops::UnaryMap>(f), {x}, last.outputs, last.annotation};
       return;
     }
   }
@@ -106,7 +106,7 @@ class Fuser {
         before->as<ops::ActivatedPrimitive>()->clone();
     if (fused->activation.kind != UnaryKind::kIdentity) return;
     fused->activation = unary.as<ops::UnaryMap>()->function;
-    unary = {before->label, fused, before->inputs, unary.outputs};
+    unary = {before->label, fused, before->inputs, unary.outputs, before->annotation};
   }
 
   Graph& graph_;

@@ -35,7 +35,9 @@ bool is_time_major(const TensorType& type, Index axis) { return product(type.sha
 class Grouping {
  public:
   Grouping(const Graph& graph, std::vector<Node> nodes)
-      : graph_(graph), steps_(nodes[0].as<StepNet>()->steps) {
+      : graph_(graph),
+        steps_(nodes[0].as<StepNet>()->steps),
+        limit_(nodes[0].as<StepNet>()->max_steps_in_flight) {
     for (Node& node : nodes) place(std::move(node));
     release_trailing_members();
   }
@@ -65,7 +67,7 @@ class Grouping {
 
   std::optional<Member> admit_net(const Node& node) {
     const auto& net = *node.as<StepNet>();
-    if (net.steps != steps_) return std::nullopt;
+    if (net.steps != steps_ || net.max_steps_in_flight != limit_) return std::nullopt;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (!derived_.contains(node.inputs[i])) continue;
       const Timed* input = timed(node.inputs[i]);
@@ -124,6 +126,7 @@ class Grouping {
 
   const Graph& graph_;
   Index steps_;
+  int limit_;  // On the steps in flight.
   // Everything that depends on a member. Empty for what exists only when the net has finished.
   std::unordered_map<ValueId, std::optional<Timed>> derived_;
 };
@@ -133,6 +136,7 @@ class Merger {
  public:
   Merger(Graph& graph, const std::vector<Member>& members) : graph_(graph) {
     net_->steps = members[0].node.as<StepNet>()->steps;
+    net_->max_steps_in_flight = members[0].node.as<StepNet>()->max_steps_in_flight;
     node_.label = members[0].node.label + " and those merged with it";
     for (const Member& member : members) {
       if (const auto* net = member.node.as<StepNet>()) {
@@ -183,21 +187,17 @@ class Merger {
       const ValueId input = net.body.inputs[i];
       renamed[input] = bring_in(node.inputs[i], net.input_flows[i], net.body.type(input));
     }
-    const auto rename = [&](ValueId& value) {
+    const auto rename = [&](ValueId value) {
       if (renamed[value] == graph::kAbsent) {
         renamed[value] = net_->body.add_value({});
         net_->body.values.back() = net.body.values[value];
       }
-      value = renamed[value];
+      return renamed[value];
     };
-    for (Node copy : net.body.nodes) {
-      std::ranges::for_each(copy.inputs, rename);
-      std::ranges::for_each(copy.outputs, rename);
-      net_->body.nodes.push_back(std::move(copy));
-    }
+    for (const Node& inner : net.body.nodes)
+      net_->body.nodes.emplace_back(inner).rename_values(rename);
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      ValueId output = net.body.outputs[i];
-      rename(output);
+      const ValueId output = rename(net.body.outputs[i]);
       give_out(output, net.output_flows[i], node.outputs[i]);
       inside_[node.outputs[i]] = output;
     }

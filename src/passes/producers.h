@@ -28,7 +28,7 @@ class Producers {
 
  private:
   const graph::Graph& graph_;
-  graph::DependencyGraph edges_;
+  DependencyGraph edges_;
   std::vector<bool> returned_;
 };
 

@@ -1,7 +1,6 @@
 // The extension behind the rondel package. rondel/_core.pyi has its signatures.
 #include <fmt/core.h>
 #include <nanobind/nanobind.h>
-#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -11,6 +10,7 @@
 #include <mutex>
 
 #include "arrays.h"
+#include "model_bindings.h"
 #include "rondel/session.h"
 
 namespace rondel::python {
@@ -25,21 +25,13 @@ auto without_gil(const Work& work) {
   return work();
 }
 
-Session open_session(nb::handle model, std::optional<int> threads, const std::string& precision,
-                     const std::string& device, std::string_view strategy) {
-  const SessionOptions options{threads.value_or(0), precision, device,
-                               strategy_from_name(strategy)};
-  if (PyObject_CheckBuffer(model.ptr()) != 0) {
-    const nb::bytes bytes(model);
-    const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
-    return without_gil([&] { return Session(view, options); });
-  }
-  std::filesystem::path path;
-  if (!nb::try_cast(model, path)) {
-    throw Error(ErrorCode::kInvalidArgument, fmt::format("expected a model's path or bytes, got {}",
-                                                         nb::inst_name(model).c_str()));
-  }
-  return without_gil([&] { return Session(path, options); });
+void open_session(Session* self, nb::handle source, std::optional<int> threads,
+                  const std::string& precision, const std::string& device,
+                  std::string_view strategy, std::string_view partition) {
+  const SessionOptions options{threads.value_or(0), precision, device, strategy_from_name(strategy),
+                               partition_from_name(partition)};
+  const Model model = model_from(source);
+  without_gil([&] { return new (self) Session(model, options); });
 }
 
 nb::list run(const Session& session, const std::optional<std::vector<std::string>>& output_names,
@@ -125,6 +117,8 @@ NB_MODULE(_core, m) {
         return fmt::format("<{}: {}>", info.name, describe_type(info));
       });
 
+  bind_model(m);
+
   nb::class_<SharedStream>(m, "Stream", "One signal's way through a streaming model.")
       .def("push", &SharedStream::push<&Stream::push>, "feeds"_a.none(),
            "Takes the inputs that are not state, and returns the outputs that are not.")
@@ -134,14 +128,9 @@ NB_MODULE(_core, m) {
 
   nb::class_<Session>(m, "Session",
                       "A loaded ONNX model. Any number of threads may call it at once.")
-      .def(
-          "__init__",
-          [](Session* self, nb::handle model, std::optional<int> threads,
-             const std::string& precision, const std::string& device, std::string_view strategy) {
-            new (self) Session(open_session(model, threads, precision, device, strategy));
-          },
-          "path_or_bytes"_a.none(), "threads"_a = nb::none(), "precision"_a = "fp32",
-          "device"_a = "cpu", nb::kw_only(), "strategy"_a = "auto")
+      .def("__init__", open_session, "path_or_bytes"_a.none(), "threads"_a = nb::none(),
+           "precision"_a = "fp32", "device"_a = "cpu", nb::kw_only(), "strategy"_a = "auto",
+           "partition"_a = "chains")
       .def("run", run, "output_names"_a.none(), "input_feed"_a.none(),
            "The named outputs, or all of them for None, as a list of arrays.")
       .def("get_inputs", &Session::get_inputs, nb::rv_policy::copy)

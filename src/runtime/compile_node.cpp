@@ -6,48 +6,43 @@
 namespace rondel::runtime {
 namespace {
 
-ops::Kernel compile_step_net(std::shared_ptr<const graph::StepNet> net, const ops::Target& target,
-                             Strategy strategy) {
-  const auto program = std::make_shared<const Program>(std::move(net), target, strategy);
-  return {.run = ops::each_step(
-              [program](const ops::Call& call, Index step) { program->run(call, step); }),
-          .scratch_bytes = program->arena_bytes(),
-          .step_ns = program->arrangement().estimate_ns};
-}
-
-ops::Kernel compile_branches(const graph::Branches& branches, const ops::Target& target,
-                             Strategy strategy) {
-  const auto compile = [&](const graph::Graph& branch) {
-    return std::make_shared<const Program>(std::make_shared<graph::StepNet>(single_step(branch)),
-                                           target, strategy);
-  };
-  const auto if_true = compile(branches.if_true);
-  const auto if_false = compile(branches.if_false);
-  const auto run = [if_true, if_false](const ops::Call& call, Index step) {
-    ops::Call rest = call;
-    ++rest.inputs;
-    (*call.in<std::uint8_t>(0, step) != 0 ? if_true : if_false)->run(rest, step);
-  };
-  return {
-      .run = ops::each_step(run),
-      .scratch_bytes = std::max(if_true->arena_bytes(), if_false->arena_bytes()),
-      .step_ns = std::max(if_true->arrangement().estimate_ns, if_false->arrangement().estimate_ns)};
+// Runs the only net, or with two the one that the first input picks.
+ops::Kernel kernel_for(const std::vector<std::shared_ptr<const Program>>& nets) {
+  ops::Kernel kernel{.run = ops::each_step([nets](const ops::Call& call, Index step) {
+                       if (nets.size() == 1) return nets[0]->run(call, step);
+                       ops::Call rest = call;
+                       ++rest.inputs;
+                       nets[*call.in<std::uint8_t>(0, step) != 0 ? 0 : 1]->run(rest, step);
+                     })};
+  for (const auto& net : nets) {
+    kernel.scratch_bytes = std::max(kernel.scratch_bytes, net->arena_bytes());
+    kernel.step_ns = std::max(kernel.step_ns, net->arrangement().one_thread_ns);
+    kernel.threaded_ns = std::max(kernel.threaded_ns, net->arrangement().estimate_ns);
+  }
+  return kernel;
 }
 
 }  // namespace
 
-ops::Kernel compile_node(const graph::Graph& graph, const graph::Node& node,
-                         const ops::Target& target, Strategy strategy) {
+FlatOp compile_node(const graph::Graph& graph, const graph::Node& node, const ops::Target& target,
+                    const Preferences& preferences) {
+  FlatOp op{.label = node.label, .kernel = {}, .annotation = node.annotation};
+  const auto add_net = [&](std::shared_ptr<const graph::StepNet> net) {
+    op.nets.push_back(std::make_shared<const Program>(std::move(net), target, preferences));
+  };
   if (auto net = std::dynamic_pointer_cast<const graph::StepNet>(node.operation)) {
-    return compile_step_net(std::move(net), target, strategy);
+    add_net(std::move(net));
+  } else if (const auto* branches = node.as<graph::Branches>()) {
+    add_net(std::make_shared<graph::StepNet>(single_step(branches->if_true)));
+    add_net(std::make_shared<graph::StepNet>(single_step(branches->if_false)));
   }
-  if (const auto* branches = node.as<graph::Branches>())
-    return compile_branches(*branches, target, strategy);
   try {
-    return node.as<ops::Primitive>()->compile({graph, node}, target);
+    op.kernel = op.nets.empty() ? node.as<ops::Primitive>()->compile({graph, node}, target)
+                                : kernel_for(op.nets);
   } catch (const std::exception&) {
     throw current_error(node.label);
   }
+  return op;
 }
 
 }  // namespace rondel::runtime

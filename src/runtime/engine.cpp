@@ -3,10 +3,10 @@
 #include "base/fail.h"
 #include "base/flush_denormals.h"
 #include "base/memory.h"
+#include "model/placement.h"
 #include "passes/passes.h"
 #include "sched/cpu_count.h"
 #include "sched/pool.h"
-#include "sched/threaded_executor.h"
 
 namespace rondel::runtime {
 namespace {
@@ -17,9 +17,6 @@ constexpr std::size_t kMostProbes = 64;
 int checked_threads(const SessionOptions& options) {
   if (options.precision != "fp32") {
     fail(ErrorCode::kUnsupported, "expected precision 'fp32', got {}", quote(options.precision));
-  }
-  if (options.device != "cpu") {
-    fail(ErrorCode::kUnsupported, "expected device 'cpu', got {}", quote(options.device));
   }
   if (options.threads < 0 || options.threads > sched::kMaxThreads) {
     fail(ErrorCode::kInvalidArgument, "expected 1 to {} threads, or 0 for all, got {}",
@@ -35,18 +32,17 @@ int checked_threads(const SessionOptions& options) {
 
 struct Engine::Workspace {
   Arena arena;
-  sched::ThreadedExecutor executor;
+
   std::vector<ops::Operand> operands;
 };
 
 Engine::Engine(graph::Model model, const SessionOptions& options)
     : model_(std::move(model)),
-      strategy_(options.strategy),
+      required_(model_.required_inputs()),
+      preferences_{options.strategy, options.partition},
       target_{kernels::select_kernels(), weights_, checked_threads(options)} {
-  for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
-    if (!model_.defaults[i]) required_.push_back(model_.inputs[i]);
-  }
   const FlushDenormals mode;
+  model::place(model_, options, target_);
   passes::prepare(model_.graph, target_);
 }
 
@@ -56,7 +52,7 @@ std::shared_ptr<const Plan> Engine::resolve(PlanRequest& request, std::vector<bo
   for (;;) {
     std::shared_ptr<const Plan> plan = plans_.get(request.key(), [&] {
       const FlushDenormals mode;
-      return make_plan(model_, request, target_, strategy_);
+      return make_plan(model_, request, target_, preferences_);
     });
     if (!plan->is_probe) return plan;
     if (request.answers.size() == kMostProbes) {
@@ -94,8 +90,7 @@ std::vector<Tensor> Engine::execute(const Plan& plan, const Inputs& inputs) cons
     plan.program.run({.inputs = operands.data(),
                       .outputs = operands.data() + plan.inputs.size(),
                       .scratch = workspace->arena.reserve(plan.program.arena_bytes()),
-                      .threads = target_.threads,
-                      .executor = &workspace->executor});
+                      .threads = target_.threads});
   }
   const std::lock_guard lock(spare_mutex_);
   spare_.push_back(std::move(workspace));

@@ -40,7 +40,7 @@ class Engine {
 
   graph::Model model_;
   std::vector<TensorInfo> required_;
-  Strategy strategy_;
+  Preferences preferences_;
   mutable ops::WeightCache weights_;
   ops::Target target_;
   mutable PlanCache plans_;

@@ -19,16 +19,6 @@ bool fits(const TensorInfo& declared, const Tensor& tensor, bool stacked) {
 
 }  // namespace
 
-int index_of(const std::vector<TensorInfo>& declared, std::string_view name,
-             std::string_view role) {
-  const auto found = std::ranges::find(declared, name, &TensorInfo::name);
-  if (found != declared.end()) return static_cast<int>(found - declared.begin());
-  std::vector<std::string> names(declared.size());
-  std::ranges::transform(declared, names.begin(), &TensorInfo::name);
-  fail(ErrorCode::kInvalidInput, "expected the name of an {} ({}), got {}", role, quote_all(names),
-       quote(name));
-}
-
 Inputs bind_feeds(const graph::Model& model, const NamedTensors& feeds,
                   std::span<const StatePair> states, bool stacked) {
   const auto is_state = [&](int input) {
@@ -36,7 +26,7 @@ Inputs bind_feeds(const graph::Model& model, const NamedTensors& feeds,
   };
   Inputs inputs(model.inputs.size());
   for (const auto& [name, tensor] : feeds) {
-    const int input = index_of(model.inputs, name, "input");
+    const int input = graph::index_of(model.inputs, name, "input");
     if (is_state(input)) {
       fail(ErrorCode::kInvalidInput, "input {} is a state, which the stream supplies", quote(name));
     }

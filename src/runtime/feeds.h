@@ -10,11 +10,6 @@
 
 namespace rondel::runtime {
 
-// Throws Error, listing the names that there are, if `name` is not among them. `role` is "input"
-// or "output".
-[[nodiscard]] int index_of(const std::vector<TensorInfo>& declared, std::string_view name,
-                           std::string_view role);
-
 // Puts the feeds in the model's order. Throws Error for one that is unknown, of the wrong type or
 // shape, or missing. The inputs of `states` must be left out. Stacked feeds have an extra leading
 // axis.

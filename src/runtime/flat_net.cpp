@@ -1,6 +1,7 @@
 #include "runtime/flat_net.h"
 
 #include <optional>
+#include <utility>
 
 #include "ops/movement.h"
 
@@ -25,6 +26,10 @@ class Flattener {
     for (int port = 0; port < std::ssize(body_.outputs); ++port) {
       if (net_.output_flows[port] != Flow::kState) continue;
       link->output = port;
+      Buffer& ring = flat_.buffers[link->buffer];
+      if (const Index row = bytes_of(body_.outputs[port]); row > 0) {
+        ring.history = static_cast<int>(std::exchange(ring.row_bytes, row) / row);
+      }
       deliver(body_.outputs[port], (link++)->buffer);
     }
     for (int port = 0; port < std::ssize(body_.outputs); ++port) {
@@ -76,7 +81,7 @@ class Flattener {
       places_[node.outputs[0]] = view;
       return;
     }
-    FlatOp op{node.label, compile(body_, node), {}, {}};
+    FlatOp op = compile(body_, node);
     for (const ValueId input : node.inputs) op.inputs.push_back(place_of(input));
     for (const ValueId output : node.outputs) {
       places_[output] =
@@ -111,18 +116,25 @@ sched::NetSpec FlatNet::spec() const {
   // view that it binds. Every row is written once, so no buffer needs to be declared shared.
   sched::NetSpec net{std::vector(buffers.size() + links.size(), sched::Storage::kPerStep), {}};
   std::vector<int> view_of(buffers.size());
+  const auto history_of = [&](int buffer) {
+    return sched::Access{buffer, -buffers[buffer].history, buffers[buffer].history};
+  };
   for (const StateLink& link : links) {
     const int view = view_of[link.buffer] = static_cast<int>(buffers.size() + net.operators.size());
-    net.operators.push_back(
-        {.name = "a link", .reads = {{link.buffer, -1}}, .writes = {{view}}, .is_link = true});
+    net.operators.push_back({.name = "a link",
+                             .reads = {history_of(link.buffer)},
+                             .writes = {{view}},
+                             .is_link = true});
   }
   for (const FlatOp& op : ops) {
     sched::OperatorSpec& spec = net.operators.emplace_back();
     spec.name = op.label;
     spec.reads_timestep = op.kernel.reads_timestep;
     spec.is_sequential = op.kernel.is_sequential;
+    spec.is_async = static_cast<bool>(op.kernel.start);
     for (const Place& input : op.inputs) {
-      spec.reads.push_back({input.buffer, input.previous_step ? -1 : 0});
+      spec.reads.push_back(input.previous_step ? history_of(input.buffer)
+                                               : sched::Access{input.buffer});
       if (input.previous_step) spec.reads.push_back({view_of[input.buffer]});
     }
     for (const Place& output : op.outputs) spec.writes.push_back({output.buffer});

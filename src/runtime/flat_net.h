@@ -26,20 +26,25 @@ struct Buffer {
   int port = 0;         // Which of the net's inputs or outputs it is.
   graph::Flow flow = graph::Flow::kInvariant;
   const std::byte* constant = nullptr;
+  int history = 1;  // For a state: how many earlier rows a step sees.
 };
 
 // Reshapes and contiguous slices are places in another value's buffer, and cost nothing.
 struct Place {
   int buffer = 0;
   Index offset_bytes = 0;
-  bool previous_step = false;
+  bool previous_step = false;  // A state's history, rather than this step's row.
 };
+
+class Program;
 
 struct FlatOp {
   std::string label;
   ops::Kernel kernel;
-  std::vector<Place> inputs;
-  std::vector<Place> outputs;
+  std::vector<Place> inputs{};
+  std::vector<Place> outputs{};
+  std::shared_ptr<const Annotation> annotation{};
+  std::vector<std::shared_ptr<const Program>> nets{};  // Those that its kernel runs.
 };
 
 struct StateLink {
@@ -57,7 +62,8 @@ struct FlatNet {
   [[nodiscard]] sched::NetSpec spec() const;
 };
 
-using CompileNode = std::function<ops::Kernel(const graph::Graph&, const graph::Node&)>;
+// Leaves the places empty.
+using CompileNode = std::function<FlatOp(const graph::Graph&, const graph::Node&)>;
 
 // The result points into the net's constants.
 [[nodiscard]] FlatNet flatten(const graph::StepNet& net, const CompileNode& compile);

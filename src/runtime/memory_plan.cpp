@@ -78,7 +78,8 @@ class MemoryPlanner {
       const bool is_state = net_.buffers[buffer].kind == Buffer::Kind::kState;
       if (!is_state && !lifetimes_[buffer].crosses_chains) continue;
       const Index row = net_.buffers[buffer].row_bytes;
-      const Index lead_in = is_state ? round_up(row, kCacheLineBytes) : 0;
+      const Index lead_in =
+          is_state ? round_up(row * net_.buffers[buffer].history, kCacheLineBytes) : 0;
       plan_.buffers[buffer] = {claim(lead_in + slots_ * block_ * row) + lead_in, block_ * row, row};
     }
     for (const sched::Chain& chain : arrangement_.schedule.chains()) place_chain(chain);
@@ -132,7 +133,7 @@ class MemoryPlanner {
       for (const Range& range : expiring[&stage]) region.release(range.begin, range.size());
     }
     // A chain that may run several blocks at once needs its memory once for each.
-    const bool concurrent = !chain.in_order && arrangement_.seats > 1;
+    const bool concurrent = !chain.in_order && arrangement_.uses_executor();
     const Index base = claim(region.size() * (concurrent ? slots_ : 1));
     for (Extent* extent : placed) {
       extent->offset_bytes += base;

@@ -18,8 +18,7 @@ struct Extent {
 // Where everything lies in a run's arena. What stays within one chain shares memory by lifetime.
 // What passes between chains, and every state, has a ring as long as the window of blocks.
 struct MemoryPlan {
-  std::vector<Extent>
-      buffers;  // Set for temporaries and states. A state has a row before its first.
+  std::vector<Extent> buffers;  // Set for temporaries and states. A state has its history in front.
   std::vector<Extent> scratch;  // For each op: its operands, then its kernel's scratch.
   Index arena_bytes = 0;
 };

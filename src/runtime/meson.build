@@ -1,4 +1,4 @@
-runtime_deps = [onnx_dep, passes_dep]
+runtime_deps = [model_dep]
 runtime_dep = declare_dependency(
   link_with: static_library(
     'runtime',
@@ -10,6 +10,7 @@ runtime_dep = declare_dependency(
     'options.cpp',
     'plan.cpp',
     'program.cpp',
+    'report.cpp',
     'session.cpp',
     'strategy.cpp',
     'stream.cpp',

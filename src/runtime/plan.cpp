@@ -27,7 +27,7 @@ class PortMaker {
   }
 
   std::shared_ptr<const Plan> make(const PlanRequest& request, bool is_probe,
-                                   const ops::Target& target, Strategy strategy) && {
+                                   const ops::Target& target, const Preferences& preferences) && {
     const bool framed = request.frames && !is_probe;
     net_->steps = framed ? *request.frames : 1;
     std::vector<bool> input_done(arguments_.size(), false);
@@ -43,7 +43,7 @@ class PortMaker {
     for (int i = 0; i < std::ssize(results_); ++i) {
       if (!output_done[i]) add_output(i, Flow::kForward, framed);
     }
-    return std::make_shared<const Plan>(Plan{Program(std::move(net_), target, strategy),
+    return std::make_shared<const Plan>(Plan{Program(std::move(net_), target, preferences),
                                              std::move(inputs_), std::move(outputs_),
                                              std::move(types_), is_probe});
   }
@@ -71,6 +71,18 @@ class PortMaker {
   std::vector<TensorType> types_;
 };
 
+// Declared shapes are often stale, so like ONNX Runtime this holds a model only to its types.
+void check_output_types(const graph::Model& model, const graph::Graph& lowered) {
+  for (std::size_t i = 0; i < model.outputs.size(); ++i) {
+    const TensorInfo& declared = model.outputs[i];
+    if (const TensorType& actual = lowered.type(lowered.outputs[i]);
+        actual.dtype != declared.dtype) {
+      fail(ErrorCode::kInvalidModel, "output {}: expected {} as declared, got {}",
+           quote(declared.name), name_of(declared.dtype), to_string(actual));
+    }
+  }
+}
+
 }  // namespace
 
 std::string PlanRequest::key() const {
@@ -93,7 +105,7 @@ std::string PlanRequest::key() const {
 }
 
 std::shared_ptr<const Plan> make_plan(const graph::Model& model, const PlanRequest& request,
-                                      const ops::Target& target, Strategy strategy) {
+                                      const ops::Target& target, const Preferences& preferences) {
   ops::Builder b(target, request.answers);
   graph::Values arguments;
   for (std::size_t i = 0; i < model.inputs.size(); ++i) {
@@ -104,13 +116,14 @@ std::shared_ptr<const Plan> make_plan(const graph::Model& model, const PlanReque
   bool is_probe = false;
   try {
     b.graph().outputs = ops::lower_graph(b, model.graph, arguments);
+    check_output_types(model, b.graph());
   } catch (const ops::ValueNeeded& needed) {
     b.graph().outputs = {needed.value};
     is_probe = true;
   }
   passes::optimise(b.graph());
   return PortMaker(std::move(b.graph()), std::move(arguments))
-      .make(request, is_probe, target, strategy);
+      .make(request, is_probe, target, preferences);
 }
 
 }  // namespace rondel::runtime

@@ -45,6 +45,7 @@ struct Plan {
 // Throws Error, naming the node, if the model cannot run on these shapes.
 [[nodiscard]] std::shared_ptr<const Plan> make_plan(const graph::Model& model,
                                                     const PlanRequest& request,
-                                                    const ops::Target& target, Strategy strategy);
+                                                    const ops::Target& target,
+                                                    const Preferences& preferences);
 
 }  // namespace rondel::runtime

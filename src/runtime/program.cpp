@@ -12,12 +12,13 @@ namespace {
 using graph::Flow;
 using Kind = Buffer::Kind;
 
-FlatNet compile_body(const graph::StepNet& net, const ops::Target& target, Strategy strategy) {
+FlatNet compile_body(const graph::StepNet& net, const ops::Target& target,
+                     const Preferences& preferences) {
   // Only the outermost loop uses the executor's threads.
   const ops::Target nested{target.kernels, target.weights, net.steps > 1 ? 1 : target.threads};
   return flatten(net, [&](const graph::Graph& body, const graph::Node& node) {
     return compile_node(body, node, node.as<ops::Primitive>() != nullptr ? target : nested,
-                        strategy);
+                        preferences);
   });
 }
 
@@ -39,6 +40,24 @@ class Program::Runner final : public sched::OperatorRunner {
 
   void run(const sched::OpTask& task) const override {
     if (task.op < links_) return bind(program_.flat_.links[task.op], task);
+    program_.flat_.ops[task.op - links_].kernel.run(call_for(task));
+  }
+
+  void start(const sched::OpTask& task, const sched::Completion& done) const override {
+    program_.flat_.ops[task.op - links_].kernel.start(call_for(task), done);
+  }
+
+  void copy_final_states() const {
+    const Index steps = program_.net_->steps;
+    for (const StateLink& link : program_.flat_.links) {
+      const std::byte* last =
+          steps == 0 ? initial(link) : history_before(link, (steps - 1) % (slots_ * block_) + 1);
+      std::copy_n(last, history_bytes(link), outer_.out<std::byte>(link.output, outer_step_));
+    }
+  }
+
+ private:
+  [[nodiscard]] ops::Call call_for(const sched::OpTask& task) const noexcept {
     const int index = task.op - links_;
     const FlatOp& op = program_.flat_.ops[index];
     const Extent& own = program_.memory_.scratch[index];
@@ -49,25 +68,14 @@ class Program::Runner final : public sched::OperatorRunner {
     for (const Address& address : program_.addresses_[index]) {
       *next++ = {locate(address, task, position), address.extent.step_bytes};
     }
-    op.kernel.run({.inputs = operands,
-                   .outputs = operands + op.inputs.size(),
-                   .steps = task.count,
-                   .position = position,
-                   .scratch = scratch + operand_table_bytes(op),
-                   .threads = threads_,
-                   .executor = outer_.executor});
+    return {.inputs = operands,
+            .outputs = operands + op.inputs.size(),
+            .steps = task.count,
+            .position = position,
+            .scratch = scratch + operand_table_bytes(op),
+            .threads = threads_};
   }
 
-  void copy_final_states() const {
-    const Index steps = program_.net_->steps;
-    for (const StateLink& link : program_.flat_.links) {
-      const std::byte* last =
-          steps == 0 ? initial(link) : row(link, (steps - 1) % (slots_ * block_));
-      std::copy_n(last, row_bytes(link), outer_.out<std::byte>(link.output, outer_step_));
-    }
-  }
-
- private:
   [[nodiscard]] std::byte* locate(const Address& address, const sched::OpTask& task,
                                   Index position) const noexcept {
     const Extent& e = address.extent;
@@ -80,24 +88,25 @@ class Program::Runner final : public sched::OperatorRunner {
     return port.data + (outer_step_ * port.step_bytes + e.offset_bytes + position * e.step_bytes);
   }
 
-  [[nodiscard]] Index row_bytes(const StateLink& link) const noexcept {
-    return program_.flat_.buffers[link.buffer].row_bytes;
+  [[nodiscard]] Index history_bytes(const StateLink& link) const noexcept {
+    const Buffer& ring = program_.flat_.buffers[link.buffer];
+    return ring.history * ring.row_bytes;
   }
-  [[nodiscard]] std::byte* row(const StateLink& link, Index index) const noexcept {
-    return outer_.scratch + program_.memory_.buffers[link.buffer].offset_bytes +
-           index * row_bytes(link);
+  [[nodiscard]] std::byte* history_before(const StateLink& link, Index row) const noexcept {
+    const Extent& ring = program_.memory_.buffers[link.buffer];
+    return outer_.scratch + (ring.offset_bytes + row * ring.step_bytes - history_bytes(link));
   }
   [[nodiscard]] const std::byte* initial(const StateLink& link) const noexcept {
     return outer_.in<std::byte>(link.input, outer_step_);
   }
 
-  // A step's previous state is the row before its own. Only where the ring starts or wraps does
-  // that row have to be filled.
+  // A step's history is the rows before its own. Only where the ring starts or wraps do those have
+  // to be filled.
   void bind(const StateLink& link, const sched::OpTask& task) const {
     if (task.slot != 0 || task.lead != 0) return;
     const std::byte* previous =
-        task.position() == 0 ? initial(link) : row(link, slots_ * block_ - 1);
-    std::copy_n(previous, row_bytes(link), row(link, -1));
+        task.position() == 0 ? initial(link) : history_before(link, slots_ * block_);
+    std::copy_n(previous, history_bytes(link), history_before(link, 0));
   }
 
   const Program& program_;
@@ -110,12 +119,12 @@ class Program::Runner final : public sched::OperatorRunner {
 };
 
 Program::Program(std::shared_ptr<const graph::StepNet> net, const ops::Target& target,
-                 Strategy strategy)
+                 const Preferences& preferences)
     : net_(std::move(net)),
-      flat_(compile_body(*net_, target, strategy)),
-      arrangement_(arrange(flat_, net_->steps, target.threads, strategy)),
+      flat_(compile_body(*net_, target, preferences)),
+      arrangement_(arrange(flat_, *net_, target.threads, preferences)),
       memory_(plan_memory(flat_, arrangement_, net_->steps)),
-      is_reference_(strategy == Strategy::kSerial),
+      is_reference_(preferences.strategy == Strategy::kSerial),
       runs_backwards_(has(net_->input_flows, Flow::kBackward) &&
                       !has(net_->input_flows, Flow::kForward)) {
   for (const FlatOp& op : flat_.ops) {
@@ -133,7 +142,8 @@ Program::Address Program::address_of(const Place& place) const {
   if (buffer.flow == Flow::kForward) extent.step_bytes = buffer.row_bytes;
   if (buffer.flow == Flow::kBackward)
     extent = {(net_->steps - 1) * buffer.row_bytes, 0, -buffer.row_bytes};
-  extent.offset_bytes += place.offset_bytes - (place.previous_step ? buffer.row_bytes : 0);
+  extent.offset_bytes +=
+      place.offset_bytes - (place.previous_step ? buffer.history * buffer.row_bytes : 0);
   return {buffer.kind, buffer.port, nullptr, extent};
 }
 
@@ -143,8 +153,9 @@ void Program::run(const ops::Call& call, Index step) const {
                        runs_backwards_ ? sched::Direction::kBackward : sched::Direction::kForward};
   if (is_reference_) {
     run_serial(run);
-  } else if (const int seats = std::min(call.threads, arrangement_.seats); seats > 1) {
-    call.executor->run(run, seats);
+  } else if (const int seats = std::min(call.threads, arrangement_.seats);
+             seats > 1 || arrangement_.schedule.has_async()) {
+    run_threaded(run, seats);
   } else {
     run_blocks(run);
   }

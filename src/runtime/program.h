@@ -15,7 +15,8 @@ namespace rondel::runtime {
 // changes is in the arena that the run is given. A step net inside it is a Program in turn.
 class Program {
  public:
-  Program(std::shared_ptr<const graph::StepNet> net, const ops::Target& target, Strategy strategy);
+  Program(std::shared_ptr<const graph::StepNet> net, const ops::Target& target,
+          const Preferences& preferences);
 
   // Runs the whole net on the operands that `call` has at `step`, which are the node's: whole
   // sequences, and initial and final states. The call's scratch, of arena_bytes(), is the arena.
@@ -23,6 +24,8 @@ class Program {
 
   [[nodiscard]] Index arena_bytes() const noexcept { return memory_.arena_bytes; }
   [[nodiscard]] const Arrangement& arrangement() const noexcept { return arrangement_; }
+  [[nodiscard]] const FlatNet& flat() const noexcept { return flat_; }
+  [[nodiscard]] bool runs_backwards() const noexcept { return runs_backwards_; }
   [[nodiscard]] const graph::StepNet& net() const noexcept { return *net_; }
 
  private:

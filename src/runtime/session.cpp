@@ -4,6 +4,7 @@
 #include "ops/op_table.h"
 #include "runtime/engine.h"
 #include "runtime/feeds.h"
+#include "runtime/report.h"
 
 namespace rondel {
 
@@ -12,6 +13,15 @@ Session::Session(const std::filesystem::path& onnx_file, const SessionOptions& o
 
 Session::Session(std::span<const std::byte> onnx_bytes, const SessionOptions& options)
     : engine_(std::make_shared<runtime::Engine>(onnx::load_bytes(onnx_bytes), options)) {}
+
+Session::Session(const Model& model, const SessionOptions& options)
+    : engine_(std::make_shared<runtime::Engine>(model.contents(), options)) {}
+
+PlanReport Session::explain(const NamedTensors& feeds) const {
+  const runtime::Inputs inputs = runtime::bind_feeds(engine_->model(), feeds);
+  runtime::PlanRequest request{inputs};
+  return runtime::report_on(engine_->resolve(request)->program);
+}
 
 const std::vector<TensorInfo>& Session::get_inputs() const noexcept {
   return engine_->required_inputs();
@@ -30,7 +40,7 @@ std::vector<Tensor> Session::run(const std::vector<std::string>& output_names,
   std::vector<int> wanted;
   wanted.reserve(output_names.size());
   for (const std::string& name : output_names)
-    wanted.push_back(runtime::index_of(get_outputs(), name, "output"));
+    wanted.push_back(graph::index_of(get_outputs(), name, "output"));
   const std::vector<Tensor> all = run(feeds);
   std::vector<Tensor> outputs;
   outputs.reserve(wanted.size());

@@ -1,5 +1,7 @@
 #include "runtime/strategy.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -9,48 +11,92 @@ namespace rondel::runtime {
 namespace {
 
 using sched::Chain;
-using sched::Partition;
 using sched::Schedule;
 using sched::Stage;
 
-constexpr double kCallNs = 12;  // Finding a kernel's operands and entering it.
-constexpr double kHandOverNs =
-    600;  // A task on another core: the queue, and its first cache misses.
-constexpr double kMeetingNs = 350;  // A step's results passing between the threads that share it.
-constexpr double kWakeNs = 4000;    // Starting and ending a run on several threads.
+constexpr double kCallNs = 12;       // Finding a kernel's operands and entering it.
+constexpr double kHandOverNs = 600;  // A task on another core: the queue, and its first misses.
+constexpr double kMeetingNs = 350;   // A step's results passing between the threads that share it.
+constexpr double kWakeNs = 4000;     // Starting and ending a run on several threads.
 constexpr double kBlockBytes = 192 * 1024;  // One chain's share of a block should stay in L2.
 constexpr Index kLongestBlock = 256;
+// Asynchronous operators wait rather than work, so many steps are worth having in flight.
+constexpr Index kMostAsyncSteps = 128;
+constexpr Index kAsyncRingBytes = 8 << 20;
 
 class Estimator {
  public:
-  Estimator(const FlatNet& net, Index steps) : net_(net), steps_(steps), spec_(net.spec()) {
-    // An operator's cost depends on whether it is hoisted, so find that out first.
-    const Schedule stages(spec_, {Partition::kOneChain});
-    for (const Chain& chain : stages.chains()) {
+  Estimator(const FlatNet& flat, const graph::StepNet& net)
+      : flat_(flat),
+        steps_(net.steps),
+        most_in_flight_(net.max_steps_in_flight > 0 ? net.max_steps_in_flight
+                                                    : Schedule::kMaxExtent),
+        spec_(flat.spec()),
+        in_one_chain_(spec_, {.one_chain = true}) {
+    // An operator's cost depends on whether it is hoisted, which the stages say.
+    for (const Chain& chain : in_one_chain_.chains()) {
       for (const Stage& stage : chain.stages) {
         for (const int op : stage.ops) add_operator(stage, op);
       }
     }
+    for (const Buffer& buffer : flat.buffers) history_ = std::max(history_, buffer.history);
   }
 
+  [[nodiscard]] bool has_async() const { return in_one_chain_.has_async(); }
+
   [[nodiscard]] Arrangement reference() const {
-    return {{spec_, {Partition::kSingleOperators}}, 1, 1, step_ns_ * static_cast<double>(steps_)};
+    Arrangement result{
+        {spec_, {Partition::kSingleOperators}}, 1, 1, step_ns_ * static_cast<double>(steps_)};
+    result.schedule.set_window(1, 1, history_);
+    return result;
   }
 
   // With one thread this is simply the fastest way to run on one thread.
   [[nodiscard]] Arrangement sharded(int threads) const {
-    Arrangement result{{spec_, {Partition::kOneChain}}, 1, threads};
-    const Index block = even_block(longest_block(), 1);
-    result.schedule.set_window(static_cast<int>(block), 1);
-    for (const Chain& chain : result.schedule.chains())
-      result.estimate_ns += chain_ns(chain, block, threads);
+    Arrangement result{in_one_chain_, 1, threads, sharded_ns(threads)};
+    result.schedule.set_window(static_cast<int>(sharded_block()), 1, history_);
     return result;
   }
 
-  [[nodiscard]] Arrangement wavefront(int threads) const {
+  [[nodiscard]] double sharded_ns(int threads) const {
+    double total_ns = 0;
+    for (const Chain& chain : in_one_chain_.chains())
+      total_ns += chain_ns(chain, sharded_block(), threads);
+    return total_ns;
+  }
+
+  // For a single step: independent branches side by side.
+  [[nodiscard]] Arrangement branches(int threads, Partition partition) const {
+    Arrangement result{{spec_, {partition}}};
+    const Schedule& schedule = result.schedule;
+    result.schedule.set_window(1, 1, history_);
+    const auto work_and_span = [&](int kernel_threads, double overhead_ns) {
+      std::vector<double> ends;
+      double work_ns = 0;
+      for (const sched::RNNNetOperator& chain : schedule.chain_graph()) {
+        double start_ns = 0;
+        for (const sched::Edge& parent : chain.parents)
+          start_ns = std::max(start_ns, parent.recurrent ? 0 : ends[parent.op]);
+        const double own_ns =
+            chain_ns(schedule.chains()[chain.order], 1, kernel_threads) + overhead_ns;
+        work_ns += own_ns;
+        ends.push_back(start_ns + own_ns);
+      }
+      return std::pair(work_ns, ends.empty() ? 1 : std::ranges::max(ends));
+    };
+    const auto [work_ns, span_ns] = work_and_span(1, 1);
+    result.seats = static_cast<int>(std::clamp<Index>(std::lround(work_ns / span_ns), 1, threads));
+    result.kernel_threads = threads / result.seats;
+    const auto [shared_work_ns, shared_span_ns] = work_and_span(result.kernel_threads, kHandOverNs);
+    result.estimate_ns = std::max(shared_work_ns / result.seats, shared_span_ns) + kWakeNs;
+    return result;
+  }
+
+  [[nodiscard]] Arrangement wavefront(int threads, Partition partition) const {
+    if (steps_ <= 1) return branches(threads, partition);
     // Chains of a sixteenth of a thread's share are small enough to balance the load.
     const double grain_ns = step_ns_ / (16.0 * threads);
-    Arrangement result{{spec_, {Partition::kChains, grain_ns, recurrences_ < threads}}};
+    Arrangement result{{spec_, {partition, grain_ns, recurrences_ < threads}}};
     const std::vector<Chain>& chains = result.schedule.chains();
     const auto count = static_cast<int>(chains.size());
     const bool all_in_order = std::ranges::all_of(chains, &Chain::in_order);
@@ -63,9 +109,16 @@ class Estimator {
     const double per_block_ns = (block_ns_ + kHandOverNs * count) / seats;
     const double best =
         std::sqrt(static_cast<double>(steps_) * per_block_ns / std::max(fill_ns, 1.0));
-    const Index block =
-        even_block(std::clamp<Index>(std::lround(best), 1, longest_block()), result.seats);
-    result.schedule.set_window(static_cast<int>(block), 2 * result.seats);
+    const Index most = std::min({longest_block(), Index{result.schedule.longest_block()},
+                                 ceil_div(most_in_flight_, 2 * result.seats)});
+    const Index block = even_block(std::clamp<Index>(std::lround(best), 1, most), result.seats);
+    const Index wanted = std::max<Index>(
+        2 * result.seats,
+        has_async() ? std::min(kMostAsyncSteps, kAsyncRingBytes / widest_bytes_) : 0);
+    const bool is_limited = most_in_flight_ < Schedule::kMaxExtent;
+    const Index window =
+        has_async() && is_limited ? most_in_flight_ : std::min(wanted, most_in_flight_ / block);
+    result.schedule.set_window(static_cast<int>(block), static_cast<int>(window), history_);
 
     double total_ns = 0;
     double slowest_ns = 0;
@@ -76,12 +129,13 @@ class Estimator {
       slowest_ns = std::max(slowest_ns, chain.in_order ? own_ns : own_ns / blocks_of(block));
     }
     result.estimate_ns =
-        std::max(total_ns / seats, slowest_ns) + fill_ns * static_cast<double>(block) + kWakeNs;
+        std::max(total_ns / std::min(seats, static_cast<double>(window)), slowest_ns) +
+        fill_ns * static_cast<double>(block) + kWakeNs;
     return result;
   }
 
  private:
-  [[nodiscard]] const FlatOp& flat_op(int op) const { return net_.ops[op - net_.links.size()]; }
+  [[nodiscard]] const FlatOp& flat_op(int op) const { return flat_.ops[op - flat_.links.size()]; }
   [[nodiscard]] double blocks_of(Index block) const {
     return static_cast<double>(std::max<Index>(1, ceil_div(steps_, block)));
   }
@@ -97,7 +151,7 @@ class Estimator {
     Index bytes = 0;
     for (const auto* places : {&flat_op(op).inputs, &flat_op(op).outputs}) {
       for (const Place& place : *places) {
-        const Buffer& buffer = net_.buffers[place.buffer];
+        const Buffer& buffer = flat_.buffers[place.buffer];
         if (buffer.kind == Buffer::Kind::kTemporary || buffer.kind == Buffer::Kind::kState)
           bytes += buffer.row_bytes;
       }
@@ -109,26 +163,34 @@ class Estimator {
   [[nodiscard]] Index longest_block() const {
     const double by_cache = kBlockBytes / static_cast<double>(widest_bytes_);
     const double by_weights = 16 * block_ns_ / std::max(step_ns_, 1.0);
-    return std::clamp<Index>(std::lround(std::max(by_cache, by_weights)), 1, kLongestBlock);
+    return std::clamp<Index>(std::lround(std::max(by_cache, by_weights)), 1,
+                             std::min(kLongestBlock, most_in_flight_));
   }
 
   // The length, up to `most`, that cuts the steps into equal blocks, as many for each seat.
   [[nodiscard]] Index even_block(Index most, int seats) const {
     return steps_ == 0 ? 1 : ceil_div(steps_, round_up(ceil_div(steps_, most), seats));
   }
+  [[nodiscard]] Index sharded_block() const {
+    return has_async() ? 1 : even_block(longest_block(), 1);
+  }
 
   // A chain's time over the whole run. This follows the rules by which kernels divide their work.
   [[nodiscard]] double chain_ns(const Chain& chain, Index block, int threads) const {
+    const auto steps = static_cast<double>(steps_);
     double total_ns = 0;
     for (const Stage& stage : chain.stages) {
       for (const int op : stage.ops) {
         const ops::Kernel& kernel = flat_op(op).kernel;
-        const bool each_step = stage.recurrent;
-        const double calls = each_step ? static_cast<double>(steps_) : blocks_of(block);
-        const double call_ns = each_step ? spec_.operators[op].cost_ns
-                                         : kernel.step_ns * static_cast<double>(steps_) / calls +
-                                               kernel.call_ns / 2 + kCallNs;
-        const bool helpers_stay = each_step && !stage.stepwise;
+        if (kernel.threaded_ns > 0 && threads > 1) {
+          total_ns += steps * std::max(kernel.threaded_ns, kernel.step_ns / threads);
+          continue;
+        }
+        const double calls = stage.recurrent ? steps : blocks_of(block);
+        const double call_ns = stage.recurrent
+                                   ? spec_.operators[op].cost_ns
+                                   : kernel.step_ns * steps / calls + kernel.call_ns / 2 + kCallNs;
+        const bool helpers_stay = stage.recurrent && !stage.stepwise;
         const int parts =
             ops::cost::parts_for(call_ns, std::min<Index>(threads, kernel.most_parts),
                                  helpers_stay ? ops::cost::kLeastRoundNs : ops::cost::kLeastPartNs);
@@ -139,26 +201,58 @@ class Estimator {
     return total_ns;
   }
 
-  const FlatNet& net_;
+  const FlatNet& flat_;
   Index steps_;
+  Index most_in_flight_;
   sched::NetSpec spec_;
+  Schedule in_one_chain_;
   double step_ns_ = 0;
   double block_ns_ = 0;  // Paid once a block, whatever its length.
   int recurrences_ = 0;
+  int history_ = 1;
   Index widest_bytes_ = 1;  // The most working memory that one operator touches in a step.
 };
 
+Arrangement choose(const Estimator& estimator, const FlatNet& flat, Index steps, int threads,
+                   const Preferences& asked) {
+  const auto explained = [](Arrangement choice, const char* name, std::string_view why) {
+    choice.reason = fmt::format("{}, as {}", name, why);
+    return choice;
+  };
+  const char* overlapped = steps > 1 ? "wavefront" : "branches side by side";
+  const auto wavefront = [&] { return estimator.wavefront(threads, asked.partition); };
+  if (asked.strategy == Strategy::kSerial)
+    return explained(estimator.reference(), "serial", "asked");
+  if (asked.strategy == Strategy::kSharded)
+    return explained(estimator.sharded(threads), "sharded", "asked");
+  if (asked.strategy == Strategy::kWavefront || asked.partition != Partition::kChains)
+    return explained(wavefront(), overlapped, "asked");
+  if (estimator.has_async())
+    return explained(wavefront(), overlapped, "an operator is asynchronous");
+  if (threads == 1) return explained(estimator.sharded(1), "one thread", "no more are at hand");
+  if (std::ranges::any_of(flat.ops, [](const FlatOp& op) { return op.kernel.is_divided; })) {
+    return explained(estimator.sharded(threads), "sharded", "an annotation divides an operator");
+  }
+  Arrangement side_by_side = wavefront();
+  const double sharded_ns = estimator.sharded_ns(threads);
+  const std::string estimates = fmt::format(
+      "the estimates are {:.1f} us for {}, {:.1f} us sharded and {:.1f} us on one thread",
+      side_by_side.estimate_ns / 1e3, overlapped, sharded_ns / 1e3, estimator.sharded_ns(1) / 1e3);
+  // Branches cannot share memory as one chain does, so they must promise a clear gain.
+  const bool overlaps =
+      side_by_side.seats > 1 && side_by_side.estimate_ns < sharded_ns * (steps > 1 ? 1 : 0.8);
+  return overlaps ? explained(std::move(side_by_side), overlapped, estimates)
+                  : explained(estimator.sharded(threads), "sharded", estimates);
+}
+
 }  // namespace
 
-Arrangement arrange(const FlatNet& net, Index steps, int threads, Strategy strategy) {
-  const Estimator estimator(net, steps);
-  if (strategy == Strategy::kSerial) return estimator.reference();
-  if (threads == 1 || steps <= 1 || strategy == Strategy::kSharded)
-    return estimator.sharded(threads);
-  Arrangement wavefront = estimator.wavefront(threads);
-  if (strategy == Strategy::kWavefront) return wavefront;
-  Arrangement sharded = estimator.sharded(threads);
-  return wavefront.estimate_ns < sharded.estimate_ns ? std::move(wavefront) : std::move(sharded);
+Arrangement arrange(const FlatNet& flat, const graph::StepNet& net, int threads,
+                    const Preferences& preferences) {
+  const Estimator estimator(flat, net);
+  Arrangement result = choose(estimator, flat, net.steps, threads, preferences);
+  result.one_thread_ns = estimator.sharded_ns(1);
+  return result;
 }
 
 }  // namespace rondel::runtime

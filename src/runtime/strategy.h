@@ -1,10 +1,18 @@
 #pragma once
 
+#include <string>
+
 #include "rondel/options.h"
 #include "runtime/flat_net.h"
 #include "sched/schedule.h"
 
 namespace rondel::runtime {
+
+// What the session's options ask of every net.
+struct Preferences {
+  Strategy strategy = Strategy::kAuto;
+  Partition partition = Partition::kChains;
+};
 
 // How a step net is run.
 struct Arrangement {
@@ -12,10 +20,16 @@ struct Arrangement {
   int seats = 1;           // The threads that take tasks from the executor.
   int kernel_threads = 1;  // The threads that each task's kernels may divide their outputs among.
   double estimate_ns = 0;  // For the whole run.
+  double one_thread_ns = 0;
+  std::string reason{};  // For people: what was chosen, and why.
+
+  // Whether tasks overlap, so that the threaded executor must order them.
+  [[nodiscard]] bool uses_executor() const noexcept { return seats > 1 || schedule.has_async(); }
 };
 
 // Picks chains, block length and use of threads from the kernels' estimates. The block length has a
-// bound that does not depend on `steps`, and so has the working memory.
-[[nodiscard]] Arrangement arrange(const FlatNet& net, Index steps, int threads, Strategy strategy);
+// bound that does not depend on the net's steps, and so has the working memory.
+[[nodiscard]] Arrangement arrange(const FlatNet& flat, const graph::StepNet& net, int threads,
+                                  const Preferences& preferences);
 
 }  // namespace rondel::runtime

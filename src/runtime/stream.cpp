@@ -54,8 +54,8 @@ class Stream::Impl {
            "expected each state input with the output that feeds it, got no pair");
     }
     for (const auto& [input, output] : names) {
-      pairs_.push_back({runtime::index_of(model_.inputs, input, "input"),
-                        runtime::index_of(model_.outputs, output, "output")});
+      pairs_.push_back({graph::index_of(model_.inputs, input, "input"),
+                        graph::index_of(model_.outputs, output, "output")});
       if (!model_.inputs[pairs_.back().input].shape) {
         fail(ErrorCode::kUnsupported, "state {} has no declared shape to start from", quote(input));
       }

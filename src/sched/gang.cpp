@@ -1,5 +1,6 @@
 #include "sched/gang.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
@@ -73,14 +74,18 @@ class Gang {
 
 }  // namespace
 
-void run_rounds(int parts, Index rounds, FunctionRef<void(Index, int)> body) noexcept {
-  if (parts == 1) {
-    for (Index round = 0; round < rounds; ++round) body(round, 0);
+void run_rounds(int parts, Index rounds, FunctionRef<void(Index, int)> body,
+                int most_threads) noexcept {
+  const int seats = std::min(parts, most_threads);
+  if (seats == 1) {
+    for (Index round = 0; round < rounds; ++round) {
+      for (int part = 0; part < parts; ++part) body(round, part);
+    }
     return;
   }
   Gang gang(parts, rounds, body);
   const auto help = [&gang](int seat) { gang.work(seat); };
-  Crew crew(parts, help);
+  Crew crew(seats, help);
   crew.recruit();
   gang.work(0);
 }

@@ -3,6 +3,7 @@
 
 #include "base/function_ref.h"
 #include "base/integers.h"
+#include "sched/pool.h"
 
 namespace rondel::sched {
 
@@ -10,13 +11,15 @@ namespace rondel::sched {
 // complete. A part stays with one thread while that keeps up, so its weights stay in one cache,
 // and others take it over when that thread is absent or late, so nothing waits for a free core.
 // `body` must not throw, and `parts` is from 1 to kMaxThreads.
-void run_rounds(int parts, Index rounds, FunctionRef<void(Index, int)> body) noexcept;
+void run_rounds(int parts, Index rounds, FunctionRef<void(Index, int)> body,
+                int most_threads = kMaxThreads) noexcept;
 
 // One round.
 template <class Body>
-void run_parts(int parts, const Body& body) noexcept {
+void run_parts(int parts, const Body& body, int most_threads = kMaxThreads) noexcept {
   if (parts == 1) return body(0);
-  run_rounds(parts, 1, [&](Index /*round*/, int part) { body(part); });
+  run_rounds(
+      parts, 1, [&](Index /*round*/, int part) { body(part); }, most_threads);
 }
 
 }  // namespace rondel::sched

@@ -29,6 +29,8 @@ struct OperatorSpec {
   bool reads_timestep = false;
   // Given several steps, it runs them in order, so it can carry its own recurrence through a block.
   bool is_sequential = false;
+  // It is started, and completes later from another thread. A net with one has blocks of one step.
+  bool is_async = false;
   double cost_ns = 0;  // Of one step.
 };
 

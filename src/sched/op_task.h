@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
+#include <functional>
 #include <type_traits>
 
 #include "base/integers.h"
@@ -27,11 +29,18 @@ struct OpTask {
 };
 static_assert(std::is_trivially_copyable_v<OpTask>, "it passes through lock-free queues");
 
+using Completion = std::function<void(std::exception_ptr)>;
+
 // The operators behind a schedule. run() is called from many threads at once, for tasks that the
 // schedule leaves unordered. Whatever it throws ends that run.
 class OperatorRunner {
  public:
   virtual void run(const OpTask& task) const = 0;
+  // In place of run(), for an asynchronous operator.
+  virtual void start(const OpTask& task, const Completion& done) const {
+    run(task);
+    done(nullptr);
+  }
 
  protected:
   ~OperatorRunner() = default;

@@ -18,6 +18,19 @@ namespace {
   throw current_error(where);
 }
 
+void throw_if_failed(const Run& run, OpTask task, int op, const std::exception_ptr& error) {
+  task.op = op;
+  try {
+    if (error) std::rethrow_exception(error);
+  } catch (...) {
+    blame(run, task);
+  }
+}
+
+bool is_async(const Run& run, int op) {
+  return run.schedule.has_async() && run.schedule.net().operators[op].is_async;
+}
+
 void run_operator(const Run& run, OpTask& task, int op) {
   task.op = op;
   try {
@@ -25,6 +38,24 @@ void run_operator(const Run& run, OpTask& task, int op) {
   } catch (...) {
     blame(run, task);
   }
+}
+
+void start_operator(const Run& run, const OpTask& chain_task, int op, Completions& completions) {
+  OpTask task = chain_task;
+  task.op = op;
+  const Completion done = completions.expect(chain_task);
+  try {
+    run.runner.start(task, done);
+  } catch (...) {
+    blame(run, task);  // The run still waits for any copy of `done` that the operator has kept.
+  }
+}
+
+void run_async_operator(const Run& run, const OpTask& task, int op) {
+  Completions completions;
+  start_operator(run, task, op, completions);
+  completions.wait_for_all();
+  throw_if_failed(run, task, op, completions.take()->error);
 }
 
 void run_stepwise(const Run& run, const OpTask& block, const std::vector<int>& ops) {
@@ -63,23 +94,40 @@ OpTask Run::task_for(int chain, Index block, int slot) const noexcept {
           .direction = direction};
 }
 
-void Run::run_chain(const OpTask& task) const {
+bool Run::run_chain(const OpTask& task, Completions* completions) const {
   OpTask block = task;
   for (const Stage& stage : schedule.chains()[task.op].stages) {
     for (const int link : stage.links) run_operator(*this, block, link);
     if (stage.stepwise) {
       run_stepwise(*this, block, stage.ops);
-    } else {
-      for (const int op : stage.ops) run_operator(*this, block, op);
+      continue;
+    }
+    for (const int op : stage.ops) {
+      if (!is_async(*this, op)) {
+        run_operator(*this, block, op);
+      } else if (completions == nullptr) {
+        run_async_operator(*this, task, op);
+      } else {
+        start_operator(*this, task, op, *completions);
+        return false;
+      }
     }
   }
+  return true;
+}
+
+void Run::check(const Completions::Report& report) const {
+  throw_if_failed(*this, report.task, schedule.chains()[report.task.op].stages.back().ops.back(),
+                  report.error);
 }
 
 void run_serial(const Run& run) {
   for_each_block(run, [&](const OpTask& block) {
     OpTask step = block;
     for (step.count = 1; step.lead < block.count; ++step.lead) {
-      for (const RNNNetOperator& op : run.schedule.operators()) run_operator(run, step, op.order);
+      for (int op = 0; op < std::ssize(run.schedule.operators()); ++op) {
+        is_async(run, op) ? run_async_operator(run, step, op) : run_operator(run, step, op);
+      }
       step.timestep += static_cast<int>(step.direction);
     }
   });

@@ -1,6 +1,7 @@
 // Running a schedule on the calling thread.
 #pragma once
 
+#include "sched/completions.h"
 #include "sched/op_task.h"
 #include "sched/schedule.h"
 
@@ -16,7 +17,11 @@ struct Run {
   // Throws Error if `steps` is negative.
   [[nodiscard]] Index blocks() const;
   [[nodiscard]] OpTask task_for(int chain, Index block, int slot) const noexcept;
-  void run_chain(const OpTask& task) const;
+  // False if the chain's last operator has only been started, and will report to `completions`.
+  // Without those, this waits for it.
+  bool run_chain(const OpTask& task, Completions* completions = nullptr) const;
+  // Throws if an asynchronous chain failed.
+  void check(const Completions::Report& report) const;
 };
 
 // The reference: one step after another, each in list order. It uses no edge and no chain.

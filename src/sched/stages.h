@@ -16,6 +16,12 @@ struct Stage {
   bool recurrent = false;
   bool stepwise = false;  // `ops` take turns, a step each, rather than a block each.
   double cost_ns = 0;     // Of one step.
+
+  template <class Visitor>
+  void for_each_operator(const Visitor& visit) const {
+    for (const int op : links) visit(op);
+    for (const int op : ops) visit(op);
+  }
 };
 
 // The stages in an order in which every edge between two of them points forwards.

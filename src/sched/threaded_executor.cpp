@@ -3,6 +3,7 @@
 #include <atomic>
 #include <deque>
 #include <exception>
+#include <memory>
 #include <optional>
 
 #include "base/fail.h"
@@ -16,7 +17,8 @@ namespace rondel::sched {
 namespace {
 
 // One run in progress. No task can be stranded, because whoever queues one looks in every queue
-// before it sleeps or leaves; waking others only adds parallelism.
+// before it sleeps or leaves; waking others only adds parallelism. Completions, which come from
+// outside, are part of the condition of the caller's sleep.
 class Wavefront {
  public:
   Wavefront(const Run& run, int seats, BlockRing& ring, std::deque<TaskQueue>& queues)
@@ -24,7 +26,8 @@ class Wavefront {
         seats_(seats),
         has_homes_(std::ssize(run.schedule.chains()) <= seats),
         ring_(ring),
-        queues_(queues) {}
+        queues_(queues),
+        completions_([this] { caller_.wake(); }) {}
 
   void run() {
     {
@@ -62,10 +65,15 @@ class Wavefront {
         if (OpTask task; find(seat, backoff.polls() >= kStealAfterPolls, task)) {
           follow(task, seat);
           backoff = {};
+        } else if (const auto report = completions_.take()) {
+          run_.check(*report);
+          if (const auto next = release(report->task, seat)) follow(*next, seat);
+          backoff = {};
         } else if (!backoff.exhausted()) {
           backoff.pause();
         } else if (seat == 0) {
-          caller_.sleep_unless([&] { return over_.load(std::memory_order_seq_cst); });
+          caller_.sleep_unless(
+              [&] { return over_.load(std::memory_order_seq_cst) || completions_.any(); });
           backoff = {};
         } else {
           return;  // To the pool, until the next surplus task recruits again.
@@ -85,29 +93,34 @@ class Wavefront {
     return false;
   }
 
-  // Runs a task, then one of those that it frees, and so on. Only the surplus is queued.
+  // Runs a task, then one of those that it frees, and so on.
   void follow(const OpTask& first, int seat) {
-    for (std::optional<OpTask> next = first; next && !over();) {
-      OpTask task = *next;
-      task.stream = static_cast<std::int16_t>(seat);
-      run_.run_chain(task);
-      next.reset();
-      bool queued = false;
-      const bool complete = ring_.finish(task, [&](const OpTask& freed) {
-        const int home = home_of(freed, seat);
-        if (!next && home == seat) {
-          next = freed;
-        } else {
-          queues_[home].push(freed);
-          queued = true;
-        }
-      });
-      if (complete) end();
-      if (queued) {
-        crew_->recruit();
-        caller_.wake();
-      }
+    for (std::optional<OpTask> task = first; task && !over(); task = release(*task, seat)) {
+      task->stream = static_cast<std::int16_t>(seat);
+      if (!run_.run_chain(*task, &completions_)) return;
     }
+  }
+
+  // Returns one of the tasks that a finished one frees, for this thread. Only the surplus is
+  // queued.
+  std::optional<OpTask> release(const OpTask& finished, int seat) {
+    std::optional<OpTask> next;
+    bool queued = false;
+    const bool complete = ring_.finish(finished, [&](const OpTask& freed) {
+      const int home = home_of(freed, seat);
+      if (!next && home == seat) {
+        next = freed;
+      } else {
+        queues_[home].push(freed);
+        queued = true;
+      }
+    });
+    if (complete) end();
+    if (queued) {
+      crew_->recruit();
+      caller_.wake();
+    }
+    return next;
   }
 
   const Run& run_;
@@ -120,31 +133,29 @@ class Wavefront {
   std::atomic<bool> failed_{false};
   std::exception_ptr error_;
   Sleeper caller_;
+  Completions completions_;  // Last, so that it waits for late reports while the rest still exists.
 };
 
-}  // namespace
-
-struct ThreadedExecutor::Storage {
+struct RunStorage {
   BlockRing ring;
   std::deque<TaskQueue> queues;  // One a seat.
 };
 
-ThreadedExecutor::ThreadedExecutor() : storage_(std::make_unique<Storage>()) {}
-ThreadedExecutor::~ThreadedExecutor() = default;
+}  // namespace
 
-void ThreadedExecutor::run(const Run& run, int threads) {
+void run_threaded(const Run& run, int threads) {
   if (threads < 1 || threads > kMaxThreads) {
     fail(ErrorCode::kInvalidArgument, "expected 1 to {} threads, got {}", kMaxThreads, threads);
   }
   if (run.blocks() == 0 || run.schedule.chains().empty()) return;
-  std::deque<TaskQueue>& queues = storage_->queues;
-  while (std::ssize(queues) < threads) queues.emplace_back();
-  try {
-    Wavefront(run, threads, storage_->ring, queues).run();
-  } catch (...) {
-    queues.clear();  // They may hold tasks of the failed run.
-    throw;
-  }
+  // Kept so that a warm run allocates nothing: one for each run that this thread nests in another.
+  thread_local std::vector<std::unique_ptr<RunStorage>> spare;
+  if (spare.empty()) spare.push_back(std::make_unique<RunStorage>());
+  std::unique_ptr<RunStorage> storage = std::move(spare.back());
+  spare.pop_back();
+  while (std::ssize(storage->queues) < threads) storage->queues.emplace_back();
+  Wavefront(run, threads, storage->ring, storage->queues).run();
+  spare.push_back(std::move(storage));  // Not after a failure, whose tasks may still be queued.
 }
 
 }  // namespace rondel::sched

@@ -89,8 +89,9 @@ class Net:
         opsets = [helper.make_opsetid("", self.opset)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
-    def run(self, *outputs):
-        return rondel.Session(self.model(*outputs).SerializeToString()).run(None, self.feeds)
+    def run(self, *outputs, dtypes=None):
+        model = self.model(*outputs, dtypes=dtypes)
+        return rondel.Session(model.SerializeToString()).run(None, self.feeds)
 
     def oracle(self, *outputs):
         options = onnxruntime.SessionOptions()

@@ -346,4 +346,4 @@ def test_bad_data_is_refused(op_type, second, cause, fed):
     net = Net()
     y = net.op(op_type, net.feed(ints(1, 2, 3)), net.feed(second) if fed else second)
     with pytest.raises(rondel.Error, match=cause):
-        net.run(y)
+        net.run(y, dtypes=[np.int64])

@@ -118,6 +118,12 @@ def test_a_bad_file_says_what_was_expected_and_what_came(morse_model, tmp_path):
             rondel.Session(source)
 
 
+def test_an_output_must_have_its_declared_type():
+    session = session_of("g (float[2] x) => (float[1] y) { y = Shape(x) }")
+    with pytest.raises(rondel.Error, match="'y': expected float32 as declared, got int64"):
+        session.run(None, {"x": [1, 2]})
+
+
 def test_an_unknown_strategy_is_refused(morse_model):
     with pytest.raises(rondel.Error, match=r"'wavefront'.* got 'fast'"):
         rondel.Session(morse_model, strategy="fast")

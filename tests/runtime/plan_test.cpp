@@ -26,7 +26,7 @@ class PlanTest : public testing::Test {
         nets.push_back(net);
     }
     EXPECT_EQ(nets.size(), 1);
-    return {nets.at(0), engine.target(), Strategy::kWavefront};
+    return {nets.at(0), engine.target(), {Strategy::kWavefront}};
   }
 
   Engine engine{onnx::load_file(RONDEL_DEMO_MODEL),

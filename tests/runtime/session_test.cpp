@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "expect_error.h"
+#include "test_tensors.h"
 
 namespace rondel {
 namespace {
@@ -17,10 +18,6 @@ NamedTensors signal_of(std::int64_t steps, std::int64_t batch) {
   float phase = 0;
   for (float& level : signal.mutable_values<float>()) level = std::sin(phase += 0.4F) > 0 ? 1 : 0;
   return {{"signal", signal}};
-}
-
-bool same_bits(const std::vector<Tensor>& a, const std::vector<Tensor>& b) {
-  return a.at(0).shape() == b.at(0).shape() && std::ranges::equal(a[0].bytes(), b[0].bytes());
 }
 
 TEST(Session, DescribesItsModel) {

@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "asio.h"
 #include "sched/serial_executor.h"
 #include "sched/threaded_executor.h"
 
@@ -110,6 +111,14 @@ class HashingRunner final : public OperatorRunner {
     }
   }
 
+  void start(const OpTask& task, const Completion& done) const override {
+    static boost::asio::thread_pool elsewhere(2);
+    boost::asio::post(elsewhere, [this, task, done] {
+      run(task);
+      done(nullptr);
+    });
+  }
+
   [[nodiscard]] std::vector<std::vector<Word>> results() const {
     std::vector<std::vector<Word>> kept;
     for (std::size_t i = 0; i < rows_.size(); ++i) {
@@ -152,7 +161,6 @@ class HashingRunner final : public OperatorRunner {
 };
 
 TEST(RandomNets, EveryExecutorGivesTheSerialBits) {
-  ThreadedExecutor executor;
   for (unsigned seed = 0; seed < 400; ++seed) {
     std::mt19937 rng(seed);
     const auto pick = [&](int low, int high) {
@@ -166,13 +174,16 @@ TEST(RandomNets, EveryExecutorGivesTheSerialBits) {
     run_serial({Schedule(net.spec, {}), reference, steps, direction});
 
     for (const int threads : {0, 1, 2, 3, 8}) {  // 0 stands for run_blocks().
-      const Partition partition =
-          pick(0, 2) == 0 ? Partition::kSingleOperators : Partition::kChains;
-      Schedule schedule(net.spec, {partition, pick(0, 1) * 8.0, pick(0, 1) == 0});
-      schedule.set_window(partition == Partition::kChains ? pick(1, 9) : 1, pick(1, 6));
+      NetSpec spec = net.spec;
+      const bool with_async = pick(0, 4) == 0;
+      for (OperatorSpec& op : spec.operators)
+        op.is_async = with_async && !op.is_link && pick(0, 2) == 0;
+      const auto partition = static_cast<Partition>(pick(0, 3) % 3);
+      Schedule schedule(spec, {partition, pick(0, 1) * 8.0, pick(0, 1) == 0, pick(0, 9) == 0});
+      schedule.set_window(std::min(pick(1, 9), schedule.longest_block()), pick(1, 6));
       const HashingRunner runner(net, steps, schedule.ring_rows(kSpan), threads > 1);
       const sched::Run run{schedule, runner, steps, direction};
-      threads == 0 ? run_blocks(run) : executor.run(run, threads);
+      threads == 0 ? run_blocks(run) : run_threaded(run, threads);
       ASSERT_TRUE(runner.results() == reference.results())
           << "seed " << seed << ", " << threads << " threads";
     }

@@ -25,22 +25,33 @@ std::string chains_of(const NetSpec& net, const ChainPolicy& policy) {
 constexpr const char* kTwoLayers = "x > a; a h- > u; u > h; h > b; b g- > g";
 
 TEST(Schedule, HoistsWhatIsOnNoCycle) {
-  EXPECT_EQ(chains_of(parse_net(kTwoLayers), {Partition::kOneChain}), "[0 (1 2) 3 (4)]");
-  EXPECT_EQ(chains_of(parse_net("h- > u; x > a; a u > h"), {Partition::kOneChain}), "[1 (0 2)]");
+  EXPECT_EQ(chains_of(parse_net(kTwoLayers), {.one_chain = true}), "[0 (1 2) 3 (4)]");
+  EXPECT_EQ(chains_of(parse_net("h- > u; x > a; a u > h"), {.one_chain = true}), "[1 (0 2)]");
 }
 
 TEST(Schedule, GivesEachLayerAChain) {
-  EXPECT_EQ(chains_of(parse_net(kTwoLayers), {}), "[0 (1 2)][3 (4)]");
-  EXPECT_EQ(chains_of(parse_net(kTwoLayers), {.detach_hoisted = true}), "[0][(1 2)][3][(4)]");
+  EXPECT_EQ(chains_of(parse_net(kTwoLayers), {.grain_ns = 0.5}), "[0 (1 2)][3 (4)]");
+  EXPECT_EQ(chains_of(parse_net(kTwoLayers), {.grain_ns = 0.5, .detach_hoisted = true}),
+            "[0][(1 2)][3][(4)]");
   EXPECT_EQ(chains_of(parse_net(kTwoLayers), {.grain_ns = 10}), "[0 (1 2) 3 (4)]");
   EXPECT_EQ(chains_of(parse_net("x > a; a > b; b > c"), {}), "[0 1 2]");
   EXPECT_EQ(chains_of(parse_net("x > a; x > b"), {}), "[0][1]");
 }
 
+TEST(Schedule, UsesThePartitionThatItIsGiven) {
+  NetSpec diamond = parse_net("x > a; a > b; a > c; b c > y");
+  EXPECT_EQ(chains_of(diamond, {Partition::kChains}), "[0][1][2][3]");
+  EXPECT_EQ(chains_of(diamond, {Partition::kGroups}), "[0 1 2 3]");
+  diamond.operators[2].is_async = true;
+  EXPECT_EQ(chains_of(diamond, {Partition::kGroups}), "[0 1][2][3]");
+  EXPECT_EQ(chains_of(diamond, {.one_chain = true}), "[0 1 2][3]");
+  EXPECT_EQ(chains_of(parse_net("x > a; a > b"), {Partition::kSingleOperators}), "[0][1]");
+}
+
 TEST(Schedule, ASequentialOperatorTakesAWholeBlock) {
   NetSpec net = parse_net("x > a; a h- > h");
   net.operators[1].is_sequential = true;
-  EXPECT_EQ(chains_of(net, {}), "[0 1]");
+  EXPECT_EQ(chains_of(net, {.grain_ns = 0.5}), "[0 1]");
 }
 
 TEST(Schedule, FindsACycleThroughAHundredThousandOperators) {
@@ -56,7 +67,7 @@ TEST(Schedule, FindsACycleThroughAHundredThousandOperators) {
 TEST(Schedule, RefusesAnImpossibleWindow) {
   Schedule schedule = finest_schedule("x > y", 1);
   EXPECT_THAT([&] { schedule.set_window(2, 1); }, refuses_with("1 to 1 steps"));
-  EXPECT_THAT([&] { schedule.set_window(1, 0); }, refuses_with("got 1 and 0"));
+  EXPECT_THAT([&] { schedule.set_window(1, 0); }, refuses_with("got 1, 0 and 1"));
 }
 
 }  // namespace

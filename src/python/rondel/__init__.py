@@ -1,5 +1,37 @@
 """Runs recurrent ONNX models, with their layers overlapped across timesteps."""
 
-from rondel._core import Error, Session, Stream, TensorInfo, __version__, supported_operators
+from rondel._core import (
+    Annotation,
+    Error,
+    GraphBuilder,
+    Model,
+    NetBuilder,
+    NodeInfo,
+    Session,
+    State,
+    StepNetBuilder,
+    Stream,
+    TensorInfo,
+    Value,
+    __version__,
+    compose,
+    supported_operators,
+)
 
-__all__ = ["Error", "Session", "Stream", "TensorInfo", "__version__", "supported_operators"]
+__all__ = [
+    "Annotation",
+    "Error",
+    "GraphBuilder",
+    "Model",
+    "NetBuilder",
+    "NodeInfo",
+    "Session",
+    "State",
+    "StepNetBuilder",
+    "Stream",
+    "TensorInfo",
+    "Value",
+    "__version__",
+    "compose",
+    "supported_operators",
+]

@@ -21,3 +21,11 @@ def dense_copy(value: ArrayLike, declared: str | None) -> NDArray[Any]:
         if array.dtype.kind in allowed or array.size == 0:
             return np.array(value, dtype=declared, order="C")
     return np.array(array, dtype=dtype, order="C")
+
+
+def as_constant(value: ArrayLike) -> NDArray[Any]:
+    """`value` as an array, in which Python's own floats are float32."""
+    array = np.asarray(value)
+    if array.dtype.kind == "f" and not hasattr(value, "dtype"):
+        return array.astype(np.float32)
+    return array

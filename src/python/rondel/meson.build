@@ -1,6 +1,7 @@
 python.extension_module(
   '_core',
   '../arrays.cpp',
+  '../model_bindings.cpp',
   '../module.cpp',
   link_with: nanobind,
   dependencies: [rondel_dep, fmt, nanobind_headers],

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rondel/annotation.h"
+#include "rondel/custom_operator.h"
+#include "rondel/tensor_info.h"
+
+namespace rondel {
+
+namespace graph {
+struct Model;
+}
+
+// A node's definition as it was imported or built, and its annotation.
+struct NodeInfo {
+  std::string name;  // If the file gives none, that of its first output.
+  std::string type;  // Such as "LSTM", or with a domain "com.example.Cell".
+  int opset = 0;
+  std::vector<std::string> inputs;  // Tensors by name, with "" for one left out.
+  std::vector<std::string> outputs;
+  Attributes attributes;  // Without subgraphs.
+  Annotation annotation;
+};
+
+// A graph that is not yet a Session: it can be looked at, annotated and joined to another, even if
+// it has operators that rondel lacks. Copies are cheap and independent. Failures throw Error.
+class Model {
+ public:
+  [[nodiscard]] static Model load(const std::filesystem::path& onnx_file);
+  [[nodiscard]] static Model load(std::span<const std::byte> onnx_bytes);
+  // For rondel's own use, as is contents().
+  explicit Model(graph::Model contents);
+  [[nodiscard]] const graph::Model& contents() const noexcept { return *contents_; }
+
+  [[nodiscard]] std::vector<TensorInfo> get_inputs() const;
+  [[nodiscard]] std::vector<TensorInfo> get_outputs() const;
+  // Those of the outermost graph, producers first.
+  [[nodiscard]] std::vector<NodeInfo> nodes() const;
+  // The outermost graph's constants, by name.
+  [[nodiscard]] NamedTensors constants() const;
+  // The operators, at any depth, that are not built in. Sorted.
+  [[nodiscard]] std::vector<std::string> missing_operators() const;
+  // A guess from names and shapes: each state input, with the output that feeds it.
+  [[nodiscard]] std::map<std::string, std::string> likely_states() const;
+
+  // Replaces the annotation of the node with that name, at any depth. What can be checked without
+  // shapes is checked here, and the rest when a session is made or first run.
+  void annotate(std::string_view node, const Annotation& annotation);
+
+  // The outermost graph for Graphviz. The same model always gives the same text.
+  [[nodiscard]] std::string to_dot() const;
+
+ private:
+  std::shared_ptr<const graph::Model> contents_;
+};
+
+// One model from two. `connections` maps inputs of `second` to the outputs of `first` that feed
+// them. The result takes the other inputs of both, and gives the outputs of `second` and the
+// unconnected ones of `first`. `prefix` goes before every name from `second`; an input or output
+// name that both would have is an error. Recurrent layers on the two sides overlap as if they were
+// in one file.
+[[nodiscard]] Model compose(const Model& first, const Model& second,
+                            const std::map<std::string, std::string>& connections,
+                            std::string_view prefix = "");
+
+}  // namespace rondel

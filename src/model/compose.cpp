@@ -1,0 +1,83 @@
+#include <algorithm>
+
+#include "base/fail.h"
+#include "graph/model.h"
+#include "model/nodes.h"
+#include "rondel/model.h"
+
+namespace rondel {
+namespace {
+
+using graph::ValueId;
+
+void check_connection(const TensorInfo& output, const TensorInfo& input) {
+  if (!graph::could_feed(output, input)) {
+    fail(ErrorCode::kInvalidArgument, "input {}: expected {}, but output {} is {}",
+         quote(input.name), describe_type(input), quote(output.name), describe_type(output));
+  }
+}
+
+void add_port(std::vector<TensorInfo>& ports, TensorInfo port, std::string_view prefix,
+              const char* role) {
+  port.name.insert(0, prefix);
+  if (std::ranges::count(ports, port.name, &TensorInfo::name) > 0) {
+    fail(ErrorCode::kInvalidArgument, "both models have an {} {}, so give the second a prefix",
+         role, quote(port.name));
+  }
+  ports.push_back(std::move(port));
+}
+
+}  // namespace
+
+Model compose(const Model& first, const Model& second,
+              const std::map<std::string, std::string>& connections, std::string_view prefix) {
+  graph::Model whole = first.contents();
+  const graph::Model& tail = second.contents();
+
+  // The first model's values are the merge points. A connected input asks for the same one as its
+  // output did, and so becomes the same tensor.
+  DependencyGraph merged;
+  for (ValueId value = 0; value < std::ssize(whole.graph.values); ++value) merged.add_tensor(value);
+  graph::Values renamed(tail.graph.values.size(), graph::kAbsent);
+  std::vector<bool> is_connected(whole.outputs.size(), false);
+  for (const auto& [input_name, output_name] : connections) {
+    const int input = graph::index_of(tail.inputs, input_name, "input");
+    const int output = graph::index_of(whole.outputs, output_name, "output");
+    check_connection(whole.outputs[output], tail.inputs[input]);
+    renamed[tail.graph.inputs[input]] = merged.add_tensor(whole.graph.outputs[output]);
+    is_connected[output] = true;
+  }
+  for (std::size_t value = 0; value < renamed.size(); ++value) {
+    if (renamed[value] != graph::kAbsent) continue;
+    renamed[value] = merged.add_tensor();
+    whole.graph.values.emplace_back(tail.graph.values[value]).name.insert(0, prefix);
+  }
+
+  for (graph::Node node : tail.graph.nodes) {
+    node.rename_values([&](ValueId value) { return renamed[value]; });
+    graph::OperatorCall& call = model::edit_call(node);
+    call.node_name.insert(0, prefix);
+    if (!prefix.empty()) node.label = call.label();
+    whole.graph.nodes.push_back(std::move(node));
+  }
+  for (std::size_t i = 0; i < tail.inputs.size(); ++i) {
+    if (connections.contains(tail.inputs[i].name)) continue;
+    add_port(whole.inputs, tail.inputs[i], prefix, "input");
+    whole.defaults.push_back(tail.defaults[i]);
+    whole.graph.inputs.push_back(renamed[tail.graph.inputs[i]]);
+  }
+  whole.outputs.clear();
+  whole.graph.outputs.clear();
+  for (std::size_t i = 0; i < tail.outputs.size(); ++i) {
+    add_port(whole.outputs, tail.outputs[i], prefix, "output");
+    whole.graph.outputs.push_back(renamed[tail.graph.outputs[i]]);
+  }
+  for (std::size_t i = 0; i < is_connected.size(); ++i) {
+    if (is_connected[i]) continue;
+    add_port(whole.outputs, first.contents().outputs[i], "", "output");
+    whole.graph.outputs.push_back(first.contents().graph.outputs[i]);
+  }
+  return Model(std::move(whole));
+}
+
+}  // namespace rondel

@@ -1,0 +1,17 @@
+model_deps = [onnx_dep, passes_dep]
+model_dep = declare_dependency(
+  link_with: static_library(
+    'model',
+    'backend_cut.cpp',
+    'builder.cpp',
+    'compose.cpp',
+    'draft.cpp',
+    'likely_states.cpp',
+    'linked_net.cpp',
+    'model.cpp',
+    'nodes.cpp',
+    'placement.cpp',
+    dependencies: model_deps,
+  ),
+  dependencies: model_deps,
+)

@@ -1,0 +1,82 @@
+#include "rondel/model.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "graph/drawing.h"
+#include "graph/model.h"
+#include "model/nodes.h"
+#include "onnx/load.h"
+
+namespace rondel {
+
+Model::Model(graph::Model contents)
+    : contents_(std::make_shared<const graph::Model>(std::move(contents))) {}
+
+Model Model::load(const std::filesystem::path& onnx_file) {
+  return Model(onnx::load_file(onnx_file));
+}
+Model Model::load(std::span<const std::byte> onnx_bytes) {
+  return Model(onnx::load_bytes(onnx_bytes));
+}
+
+std::vector<TensorInfo> Model::get_inputs() const { return contents_->required_inputs(); }
+std::vector<TensorInfo> Model::get_outputs() const { return contents_->outputs; }
+
+std::vector<NodeInfo> Model::nodes() const {
+  std::vector<NodeInfo> infos;
+  infos.reserve(contents_->graph.nodes.size());
+  for (const graph::Node& node : contents_->graph.nodes)
+    infos.push_back(model::describe_node(contents_->graph, node));
+  return infos;
+}
+
+NamedTensors Model::constants() const {
+  NamedTensors named;
+  for (const graph::Value& value : contents_->graph.values) {
+    if (value.constant) named.emplace(value.name, *value.constant);
+  }
+  return named;
+}
+
+std::vector<std::string> Model::missing_operators() const {
+  const std::set<std::string> missing = model::missing_operators(contents_->graph);
+  return {missing.begin(), missing.end()};
+}
+
+void Model::annotate(std::string_view name, const Annotation& annotation) {
+  graph::Model changed = *contents_;
+  int matches = 0;
+  model::rewrite_graphs(changed.graph, [&](graph::Graph& graph) {
+    for (graph::Node& node : graph.nodes) {
+      if (model::call_of(node).node_name != name) continue;
+      model::annotate_node(graph, node, annotation);
+      ++matches;
+    }
+    graph.sort();
+  });
+  if (matches != 1)
+    fail(ErrorCode::kInvalidArgument, "expected one node named {}, got {}", quote(name), matches);
+  *this = Model(std::move(changed));
+}
+
+std::string Model::to_dot() const {
+  const graph::Graph& graph = contents_->graph;
+  const DependencyGraph edges = graph.dependencies();
+  graph::Drawing drawing;
+  for (const OperatorId op : edges.operators()) {
+    const graph::Node& node = graph.nodes[op];
+    const graph::OperatorCall& call = model::call_of(node);
+    drawing.add_box(fmt::format("{} ({})", call.node_name, call.name), op,
+                    node.annotation ? *node.annotation : Annotation{});
+    const std::vector<OperatorId> sources = edges.predecessors(op);
+    for (const OperatorId source : std::set(sources.begin(), sources.end()))
+      drawing.arrows.push_back({source, op});
+    const bool recurs = call.name == "RNN" || call.name == "GRU" || call.name == "LSTM" ||
+                        call.attributes.contains("body");
+    if (recurs) drawing.arrows.push_back({op, op, true});
+  }
+  return drawing.to_dot();
+}
+
+}  // namespace rondel

@@ -1,0 +1,111 @@
+#include "model/nodes.h"
+
+#include <algorithm>
+
+#include "ops/custom.h"
+#include "ops/op_table.h"
+#include "sched/pool.h"
+
+namespace rondel::model {
+namespace {
+
+// Empty if there is none.
+std::string objection_to(const Annotation& annotation, const std::string& type) {
+  const Scheme scheme = annotation.scheme;
+  const bool is_recurrent = type == "RNN" || type == "GRU" || type == "LSTM";
+  if (annotation.count < 0 || annotation.count > sched::kMaxThreads) {
+    return fmt::format("expected a count from 0 to {}, got {}", sched::kMaxThreads,
+                       annotation.count);
+  }
+  if (scheme == Scheme::kShard && annotation.key.empty()) return "shard needs a key";
+  if (scheme != Scheme::kShard && !annotation.key.empty()) return "only shard takes a key";
+  if (scheme != Scheme::kSplitByLength && !annotation.length.empty())
+    return "only split_by_length takes a length";
+  if (scheme == Scheme::kNone)
+    return annotation.count != 0 || annotation.axis ? "a count or an axis needs a scheme" : "";
+  if (annotation.device_type() != DeviceType::kCpu) return "schemes divide work on the CPU only";
+  if (!is_recurrent && type != "MatMul" && type != "Gemm")
+    return "schemes apply to MatMul, Gemm, RNN, GRU and LSTM";
+  if (is_recurrent && scheme == Scheme::kSplitByLength)
+    return "it carries state from step to step, so time cannot be divided";
+  if (annotation.axis && (is_recurrent || scheme == Scheme::kShardByNumber))
+    return "the axis to divide is fixed here";
+  return "";
+}
+
+}  // namespace
+
+graph::OperatorCall& edit_call(graph::Node& node) {
+  const auto copy = std::make_shared<graph::OperatorCall>(call_of(node));
+  node.operation = copy;
+  return *copy;
+}
+
+NodeInfo describe_node(const graph::Graph& graph, const graph::Node& node) {
+  const graph::OperatorCall& call = call_of(node);
+  NodeInfo info{call.node_name,
+                call.name,
+                call.opset,
+                {},
+                {},
+                ops::public_attributes(call),
+                node.annotation ? *node.annotation : Annotation{}};
+  const auto name_of = [&](graph::ValueId value) {
+    return value == graph::kAbsent ? "" : graph.values[value].name;
+  };
+  for (int i = 0; i < call.own_inputs; ++i) info.inputs.push_back(name_of(node.inputs[i]));
+  for (const graph::ValueId output : node.outputs) info.outputs.push_back(name_of(output));
+  return info;
+}
+
+void rewrite_graphs(graph::Graph& graph, const std::function<void(graph::Graph&)>& rewrite) {
+  rewrite(graph);
+  const auto is_subgraph = [](const auto& entry) {
+    return std::holds_alternative<graph::Subgraph>(entry.second);
+  };
+  for (graph::Node& node : graph.nodes) {
+    if (std::ranges::none_of(call_of(node).attributes, is_subgraph)) continue;
+    for (auto& entry : edit_call(node).attributes) {
+      if (auto* subgraph = std::get_if<graph::Subgraph>(&entry.second)) {
+        const auto copy = std::make_shared<graph::Graph>(*subgraph->graph);
+        rewrite_graphs(*copy, rewrite);
+        subgraph->graph = copy;
+      }
+    }
+  }
+}
+
+std::set<std::string> missing_operators(const graph::Graph& graph) {
+  std::set<std::string> missing;
+  for (const graph::Node& node : graph.nodes) {
+    const graph::OperatorCall& call = call_of(node);
+    if (!call.lowering && ops::find_operator(call.name) == nullptr) missing.insert(call.name);
+    for (const auto& entry : call.attributes) {
+      if (const auto* subgraph = std::get_if<graph::Subgraph>(&entry.second))
+        missing.merge(missing_operators(*subgraph->graph));
+    }
+  }
+  return missing;
+}
+
+void annotate_node(const graph::Graph& graph, graph::Node& node, const Annotation& annotation) {
+  const std::string& selector = annotation.key.empty() ? annotation.length : annotation.key;
+  const auto found = selector.empty()
+                         ? graph.values.end()
+                         : std::ranges::find(graph.values, selector, &graph::Value::name);
+  std::string objection = objection_to(annotation, call_of(node).name);
+  if (objection.empty() && !selector.empty() && found == graph.values.end()) {
+    objection = "its graph has no tensor " + quote(selector);
+  }
+  if (!objection.empty())
+    fail(ErrorCode::kInvalidArgument, "{}: the annotation cannot apply: {}", node.label, objection);
+
+  graph::OperatorCall& call = edit_call(node);
+  if (call.has_selector) node.inputs.pop_back();
+  call.has_selector = !selector.empty();
+  if (call.has_selector)
+    node.inputs.push_back(static_cast<graph::ValueId>(found - graph.values.begin()));
+  node.annotation = std::make_shared<const Annotation>(annotation);
+}
+
+}  // namespace rondel::model

@@ -1,0 +1,202 @@
+#include "model_bindings.h"
+
+#include <fmt/core.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "arrays.h"
+#include "rondel/builder.h"
+#include "rondel/error.h"
+
+namespace rondel::python {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using Extent = std::optional<std::variant<std::int64_t, std::string>>;
+
+// It owns its elements. Python's own floats become float32.
+Tensor copy_tensor(nb::handle value) {
+  nb::dict one;
+  one["value"] = nb::module_::import_("rondel._arrays").attr("as_constant")(value);
+  const Feeds feeds(one, {});
+  const Tensor& borrowed = feeds.tensors().begin()->second;
+  return Tensor::copy_bytes(borrowed.dtype(), borrowed.shape(), borrowed.bytes());
+}
+
+DType dtype_named(nb::handle name) {
+  const nb::object dtype = nb::module_::import_("numpy").attr("dtype")(name);
+  return dtype_from_kind(nb::cast<std::string>(dtype.attr("kind"))[0],
+                         nb::cast<std::size_t>(dtype.attr("itemsize")));
+}
+
+AttributeValue attribute_from(nb::handle value) {
+  if (nb::hasattr(value, "ndim") && nb::cast<int>(value.attr("ndim")) > 0)
+    return copy_tensor(value);
+  if (nb::isinstance<nb::bool_>(value)) return std::int64_t{nb::cast<bool>(value)};
+  if (nb::hasattr(value, "tolist")) return attribute_from(value.attr("tolist")());
+  std::variant<std::int64_t, double, std::string, std::vector<std::int64_t>, std::vector<float>,
+               std::vector<std::string>>
+      plain;
+  if (!nb::try_cast(value, plain)) {
+    throw Error(ErrorCode::kInvalidArgument,
+                fmt::format("expected an attribute that is a number, a string, a list of one of "
+                            "those or an array, got {}",
+                            nb::inst_name(value).c_str()));
+  }
+  return std::visit(
+      []<class T>(const T& v) -> AttributeValue {
+        if constexpr (std::is_same_v<T, double>) {
+          return static_cast<float>(v);
+        } else {
+          return v;
+        }
+      },
+      plain);
+}
+
+nb::object add_op(NetBuilder& builder, const std::string& type, const nb::args& inputs,
+                  std::optional<int> outputs, const std::string& name,
+                  const std::optional<Annotation>& annotation, const nb::kwargs& attributes) {
+  NodeOptions options{{}, name, annotation.value_or(Annotation{})};
+  for (const auto item : attributes)
+    options.attributes[nb::cast<std::string>(item.first)] = attribute_from(item.second);
+  std::vector<Value> values;
+  for (const nb::handle input : inputs) {
+    if (input.is_none() || nb::isinstance<Value>(input)) {
+      values.push_back(input.is_none() ? Value{} : nb::cast<Value>(input));
+    } else if (nb::isinstance<State>(input)) {
+      throw Error(ErrorCode::kInvalidArgument, "expected a value, got a state: link() it first");
+    } else {
+      values.push_back(builder.constant(copy_tensor(input)));
+    }
+  }
+  const std::vector<Value> results =
+      builder.op_with_outputs(type, values, outputs.value_or(1), options);
+  return outputs ? nb::cast(results) : nb::cast(results[0]);
+}
+
+Value add_input(GraphBuilder& builder, const std::string& name,
+                const std::optional<std::vector<Extent>>& shape, nb::handle dtype) {
+  TensorInfo info{name, dtype_named(dtype)};
+  if (shape) info.shape.emplace();
+  for (const Extent& extent : shape.value_or(std::vector<Extent>{})) {
+    Dimension& dimension = info.shape->emplace_back();
+    if (extent && extent->index() == 0) dimension.extent = std::get<0>(*extent);
+    if (extent && extent->index() == 1) dimension.symbol = std::get<1>(*extent);
+  }
+  return builder.input(info);
+}
+
+void bind_annotation(nb::module_& m) {
+  nb::class_<Annotation>(m, "Annotation", "Where a node runs, and how its work is divided.")
+      .def(
+          "__init__",
+          [](Annotation* self, const std::string& device, std::string_view scheme, int count,
+             const std::string& key, const std::string& length, std::optional<int> axis,
+             const std::vector<std::string>& components) {
+            new (self)
+                Annotation{device, scheme_from_name(scheme), count, key, length, axis, components};
+          },
+          nb::kw_only(), "device"_a = "", "scheme"_a = "none", "count"_a = 0, "key"_a = "",
+          "length"_a = "", "axis"_a = nb::none(), "components"_a = std::vector<std::string>{})
+      .def_ro("device", &Annotation::device)
+      .def_prop_ro("scheme", [](const Annotation& a) { return name_of(a.scheme); })
+      .def_ro("count", &Annotation::count)
+      .def_ro("key", &Annotation::key)
+      .def_ro("length", &Annotation::length)
+      .def_ro("axis", &Annotation::axis)
+      .def_ro("components", &Annotation::components);
+
+  nb::class_<NodeInfo>(m, "NodeInfo", "A node as it was imported or built.")
+      .def_ro("name", &NodeInfo::name)
+      .def_ro("type", &NodeInfo::type)
+      .def_ro("inputs", &NodeInfo::inputs)
+      .def_ro("outputs", &NodeInfo::outputs)
+      .def_ro("annotation", &NodeInfo::annotation);
+}
+
+void bind_builders(nb::module_& m) {
+  const nb::class_<Value> value(m, "Value", "A tensor in a graph or a step net.");
+  const nb::class_<State> state(m, "State", "A step net's state.");
+  nb::class_<NetBuilder>(m, "NetBuilder", "What a whole graph and a step net have in common.")
+      .def(
+          "constant",
+          [](NetBuilder& b, nb::handle array) { return b.constant(copy_tensor(array)); }, "value"_a)
+      .def("op", add_op, "type"_a, "inputs"_a, "outputs"_a = nb::none(), "name"_a = "",
+           "annotation"_a = nb::none(), "attributes"_a,
+           "Adds an ONNX operator. An input is a Value, an array, or None. With `outputs`, returns "
+           "a list of that many.")
+      .def(
+          "step_net",
+          [](NetBuilder& b, bool backward, int limit, const std::string& name) {
+            return b.step_net({backward, limit, name});
+          },
+          nb::kw_only(), "backward"_a = false, "max_steps_in_flight"_a = 0, "name"_a = "");
+
+  nb::class_<StepNetBuilder, NetBuilder>(m, "StepNetBuilder",
+                                         "Its operators run once for each timestep.")
+      .def("sequence", &StepNetBuilder::sequence, "outer"_a)
+      .def("link", nb::overload_cast<State, int, std::optional<int>>(&StepNetBuilder::link),
+           "source"_a, "offset"_a = 0, "window"_a = nb::none())
+      .def("link", nb::overload_cast<Value, int, std::optional<int>>(&StepNetBuilder::link),
+           "source"_a, "offset"_a = 0, "window"_a = nb::none())
+      .def("state", &StepNetBuilder::state, "initial"_a, "history"_a = nb::none())
+      .def("update", &StepNetBuilder::update, "state"_a, "row"_a)
+      .def("timestep", &StepNetBuilder::timestep)
+      .def("collect", &StepNetBuilder::collect, "inner"_a)
+      .def("final_value", &StepNetBuilder::final_value, "state"_a);
+
+  nb::class_<GraphBuilder, NetBuilder>(m, "GraphBuilder", "Builds a Model by hand.")
+      .def(nb::init<>())
+      .def("input", add_input, "name"_a, "shape"_a = nb::none(), "dtype"_a = "float32")
+      .def(
+          "output",
+          [](GraphBuilder& b, const std::string& name, Value v, nb::handle dtype) {
+            b.output(name, v, dtype_named(dtype));
+          },
+          "name"_a, "value"_a, "dtype"_a = "float32")
+      .def("build", &GraphBuilder::build);
+}
+
+}  // namespace
+
+Model model_from(nb::handle source) {
+  if (nb::isinstance<Model>(source)) return nb::cast<Model>(source);
+  if (PyObject_CheckBuffer(source.ptr()) != 0) {
+    const nb::bytes bytes(source);
+    const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
+    const nb::gil_scoped_release released;
+    return Model::load(view);
+  }
+  std::filesystem::path path;
+  if (!nb::try_cast(source, path)) {
+    throw Error(ErrorCode::kInvalidArgument, fmt::format("expected a model's path or bytes, got {}",
+                                                         nb::inst_name(source).c_str()));
+  }
+  const nb::gil_scoped_release released;
+  return Model::load(path);
+}
+
+void bind_model(nb::module_& m) {
+  bind_annotation(m);
+  nb::class_<Model>(m, "Model", "A graph that is not yet a Session.")
+      .def_static("load", model_from, "path_or_bytes"_a.none())
+      .def("get_inputs", &Model::get_inputs)
+      .def("get_outputs", &Model::get_outputs)
+      .def("nodes", &Model::nodes)
+      .def("missing_operators", &Model::missing_operators)
+      .def("likely_states", &Model::likely_states)
+      .def("annotate", &Model::annotate, "node"_a, "annotation"_a)
+      .def("to_dot", &Model::to_dot);
+  m.def("compose", compose, "first"_a, "second"_a, "connections"_a, "prefix"_a = "",
+        "One model from two. `connections` maps inputs of `second` to outputs of `first`.");
+  bind_builders(m);
+}
+
+}  // namespace rondel::python

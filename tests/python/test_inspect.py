@@ -1,0 +1,85 @@
+"""`rondel inspect`."""
+
+import json
+import re
+import subprocess
+from xml.etree import ElementTree
+
+import onnx
+import pytest
+from onnx import helper
+
+MODELS = ["dfn3_erb_dec", "dtln_1", "gtcrn", "nnsplit_en", "ppocr_en_rec", "silero_vad"]
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def inspect(*arguments):
+    return subprocess.check_output(["rondel", "inspect", *arguments], text=True)
+
+
+def render(dot_file):
+    """The lines of text in the picture. Graphviz may not even warn."""
+    done = subprocess.run(["dot", "-Tsvg", dot_file], capture_output=True, check=True)
+    assert done.stderr == b""
+    return [text.text for text in ElementTree.fromstring(done.stdout).iter(SVG + "text")]
+
+
+def test_it_shows_the_step_net_of_a_stack(morse_model):
+    printed = inspect(morse_model, "--steps", "500", "--threads", "2", "--strategy", "wavefront")
+    assert """input "signal": float32 ['steps', 'batch', 1]""" in printed
+    _, net = printed.split("net 1: 500 steps forwards\n")
+    assert "strategy: wavefront, as asked" in net
+    assert re.search(r"memory: [1-9]\d+ bytes", net)
+    assert net.count("[1 dynamic, 1 recurrent, frontier, link]") == 8
+    assert len(re.findall(r"\(LSTM\) \[4 dynamic, 1 recurrent\] -> \d+, \d+ next", net)) == 4
+    assert re.findall(r"chain (\d): operators [\d ]+ -> (.*)", net) == [
+        ("0", "1, 0 next"),
+        ("1", "2, 1 next"),
+        ("2", "3, 2 next"),
+        ("3", "3 next"),
+    ]
+
+
+@pytest.mark.parametrize(("partition", "chains"), [("groups", 1), ("single", 17)])
+def test_the_partition_decides_the_chains(morse_model, partition, chains):
+    net = inspect(morse_model, "--partition", partition).split("net 1:")[-1]
+    assert net.count("  chain ") == chains
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_public_model_is_explained_and_drawn_the_same_each_time(
+    shared_models, name, tmp_path
+):
+    folder = shared_models / name
+    first, second = (inspect(folder / "model.onnx", "--dot", tmp_path / n) for n in "ab")
+    assert first == second
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+    assert "net 0: the model" in first
+    assert "cpu, position 0" in render(tmp_path / "a")
+    states = dict(re.findall(r'likely state: "(.*)" is fed by "(.*)"', first))
+    assert states == json.loads((folder / "model.json").read_text())["states"]
+    assert "strategy: " in inspect(folder / "model.onnx", "--inputs", folder / "inputs.npz")
+
+
+@pytest.mark.parametrize("op", ["Neg", "Unknown"])
+def test_any_name_stays_text(tmp_path, op):
+    name = 'a"];x->y[\\N &lt;<b>\n\x1b[2J é'
+    values = [helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, [2]) for n in (name, "y")]
+    graph = helper.make_graph(
+        [helper.make_node(op, [name], ["y"], name)], "g", values[:1], values[1:]
+    )
+    onnx.save(helper.make_model(graph), tmp_path / "m.onnx")
+    printed = inspect(tmp_path / "m.onnx", "--dot", tmp_path / "m.dot")
+    assert "\x1b" not in printed
+    assert ('missing operator: "Unknown"' in printed) == (op == "Unknown")
+    label, place = render(tmp_path / "m.dot")
+    assert "];x->y[" in label
+    assert "N &lt;<b>\\n\\x1b[2J é" in label
+    assert place == "cpu, position 0"
+
+
+def test_it_does_not_draw_over_the_model(morse_model, tmp_path):
+    copy = tmp_path / "m.onnx"
+    copy.write_bytes(morse_model.read_bytes())
+    done = subprocess.run(["rondel", "inspect", copy, "--dot", copy], capture_output=True)
+    assert (done.returncode, copy.read_bytes()) == (1, morse_model.read_bytes())
