@@ -1,5 +1,4 @@
-executable(
-  'toolkit_bench',
-  'toolkit_bench.cpp',
-  dependencies: [rondel_dep, dependency('benchmark', include_type: 'system')],
-)
+google_benchmark = dependency('benchmark', include_type: 'system')
+
+executable('executor_bench', 'executor_bench.cpp', dependencies: [sched_dep, google_benchmark])
+executable('toolkit_bench', 'toolkit_bench.cpp', dependencies: [rondel_dep, google_benchmark])

@@ -89,6 +89,7 @@ struct OperatorSite {
   Attributes attributes;
   std::vector<TensorType> inputs;
   std::vector<std::optional<Tensor>> constants;  // For each input, its value if that is fixed.
+  std::size_t output_count = 0;                  // The kernel gives a type for each.
 };
 
 // Called when a plan is made, from any thread. It may throw to refuse the shapes.

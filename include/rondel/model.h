@@ -54,7 +54,7 @@ class Model {
 
   // Replaces the annotation of the node with that name, at any depth. What can be checked without
   // shapes is checked here, and the rest when a session is made or first run.
-  void annotate(std::string_view node, const Annotation& annotation);
+  void annotate(std::string_view node_name, const Annotation& annotation);
 
   // The outermost graph for Graphviz. The same model always gives the same text.
   [[nodiscard]] std::string to_dot() const;
@@ -66,8 +66,8 @@ class Model {
 // One model from two. `connections` maps inputs of `second` to the outputs of `first` that feed
 // them. The result takes the other inputs of both, and gives the outputs of `second` and the
 // unconnected ones of `first`. `prefix` goes before every name from `second`; an input or output
-// name that both would have is an error. Recurrent layers on the two sides overlap as if they were
-// in one file.
+// name that both would have is an error. Any other tensor whose name is taken gets an apostrophe.
+// Recurrent layers on the two sides overlap as if they were in one file.
 [[nodiscard]] Model compose(const Model& first, const Model& second,
                             const std::map<std::string, std::string>& connections,
                             std::string_view prefix = "");

@@ -72,8 +72,8 @@ class Tensor {
                                      const std::shared_ptr<const void>& owner = {});
   // Throws Error unless there is one value for each element of `shape`.
   template <class T>
-  [[nodiscard]] static Tensor copy_of(Shape shape, const std::vector<T>& values) {
-    return copy_bytes(dtype_of<T>(), std::move(shape), std::as_bytes(std::span(values)));
+  [[nodiscard]] static Tensor copy_of(const Shape& shape, const std::vector<T>& values) {
+    return copy_bytes(dtype_of<T>(), shape, std::as_bytes(std::span(values)));
   }
   [[nodiscard]] static Tensor copy_bytes(DType dtype, Shape shape,
                                          std::span<const std::byte> bytes);

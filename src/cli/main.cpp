@@ -11,14 +11,18 @@ namespace {
 
 void add_session_options(CLI::App& command, rondel::SessionOptions& options) {
   command.add_option("--threads", options.threads, "The most threads to use (default: all)");
-  command.add_option_function<std::string>(
-      "--strategy",
-      [&](const std::string& name) { options.strategy = rondel::strategy_from_name(name); },
-      "auto (default), serial, wavefront or sharded");
-  command.add_option_function<std::string>(
-      "--partition",
-      [&](const std::string& name) { options.partition = rondel::partition_from_name(name); },
-      "chains (default), groups or single");
+  command
+      .add_option_function<std::string>(
+          "--strategy",
+          [&](const std::string& name) { options.strategy = rondel::strategy_from_name(name); },
+          "Default: auto")
+      ->check(CLI::IsMember({"auto", "serial", "wavefront", "sharded"}));
+  command
+      .add_option_function<std::string>(
+          "--partition",
+          [&](const std::string& name) { options.partition = rondel::partition_from_name(name); },
+          "Default: chains")
+      ->check(CLI::IsMember({"chains", "groups", "single"}));
 }
 
 void add_inspect(CLI::App& app, rondel::cli::InspectCommand& command) {

@@ -24,8 +24,9 @@ struct OperatorCall final : Operation {
   std::string name;  // With its domain in front, unless that is ONNX's own.
   std::string node_name;
   int opset = 0;
-  int own_inputs = 0;         // The node's other inputs are its subgraphs' captures.
-  bool has_selector = false;  // And, last, its annotation's key or length.
+  bool is_hand_built = false;  // So an unknown attribute is a slip, not another opset's.
+  int own_inputs = 0;          // The node's other inputs are its subgraphs' captures.
+  bool has_selector = false;   // And, last, its annotation's key or length.
   std::map<std::string, Attribute, std::less<>> attributes;
   std::shared_ptr<const Operation> lowering;  // An ops::Lowering, for one that is not in the table.
 

@@ -43,13 +43,17 @@ TensorInfo declare(const std::string& name, const TensorType& type) {
 }
 
 // Empty if rondel cannot tell, as when the part has an operator that only the back end knows.
-std::vector<TensorType> infer_outputs(const Graph& part, const std::vector<TensorType>& inputs,
+std::vector<TensorType> infer_outputs(const Graph& part, const OperatorSite& site,
                                       const ops::Target& target) {
   ops::Builder b(target);
-  for (const TensorType& type : inputs) b.graph().add_input(type);
+  graph::Values arguments;
+  for (std::size_t i = 0; i < site.inputs.size(); ++i) {
+    arguments.push_back(site.constants[i] ? b.constant(*site.constants[i])
+                                          : b.graph().add_input(site.inputs[i]));
+  }
   std::vector<TensorType> types;
   try {
-    for (const ValueId output : ops::lower_graph(b, part, graph::Values(b.graph().inputs)))
+    for (const ValueId output : ops::lower_graph(b, part, arguments))
       types.push_back(b.type(output));
   } catch (const Error&) {
     return {};
@@ -58,8 +62,9 @@ std::vector<TensorType> infer_outputs(const Graph& part, const std::vector<Tenso
 }
 
 graph::Values lower_part(ops::Site& op, const Graph& part, const Backend& backend) {
-  const std::vector<TensorType> inputs = ops::describe_site(op).inputs;
-  const std::vector<TensorType> outputs = infer_outputs(part, inputs, op.b.target());
+  const OperatorSite site = ops::describe_site(op);
+  const std::vector<TensorType>& inputs = site.inputs;
+  const std::vector<TensorType> outputs = infer_outputs(part, site, op.b.target());
   graph::Model typed{part, {}, std::vector<std::optional<Tensor>>(inputs.size()), {}};
   for (std::size_t i = 0; i < inputs.size(); ++i)
     typed.inputs.push_back(declare(part.values[part.inputs[i]].name, inputs[i]));

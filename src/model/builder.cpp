@@ -179,9 +179,9 @@ GraphBuilder::GraphBuilder() : NetBuilder(std::make_shared<Draft>(), 0) {}
 
 Value GraphBuilder::input(const TensorInfo& declared) {
   check_new_name(draft_->inputs, declared.name);
+  const ValueId value = draft_->add_value(0, declared.name);
   draft_->inputs.push_back(declared);
-  return draft_->handle(
-      0, draft_->scopes[0].graph.inputs.emplace_back(draft_->add_value(0, declared.name)));
+  return draft_->handle(0, draft_->scopes[0].graph.inputs.emplace_back(value));
 }
 
 void GraphBuilder::output(const std::string& name, Value value, DType dtype) {

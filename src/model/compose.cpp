@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/fail.h"
 #include "graph/model.h"
@@ -17,6 +18,19 @@ void check_connection(const TensorInfo& output, const TensorInfo& input) {
   }
 }
 
+void add_prefix(graph::Graph& graph, std::string_view prefix) {
+  for (graph::Value& value : graph.values) value.name.insert(0, prefix);
+  for (graph::Node& node : graph.nodes) {
+    graph::OperatorCall& call = model::edit_call(node);
+    call.node_name.insert(0, prefix);
+    node.label = call.label();
+    if (!call.has_selector) continue;
+    const auto renamed = std::make_shared<Annotation>(*node.annotation);
+    (renamed->key.empty() ? renamed->length : renamed->key).insert(0, prefix);
+    node.annotation = renamed;
+  }
+}
+
 void add_port(std::vector<TensorInfo>& ports, TensorInfo port, std::string_view prefix,
               const char* role) {
   port.name.insert(0, prefix);
@@ -32,7 +46,11 @@ void add_port(std::vector<TensorInfo>& ports, TensorInfo port, std::string_view 
 Model compose(const Model& first, const Model& second,
               const std::map<std::string, std::string>& connections, std::string_view prefix) {
   graph::Model whole = first.contents();
-  const graph::Model& tail = second.contents();
+  graph::Model tail = second.contents();
+  if (!prefix.empty())
+    model::rewrite_graphs(tail.graph, [&](graph::Graph& graph) { add_prefix(graph, prefix); });
+  std::unordered_set<std::string> names;
+  for (const graph::Value& value : whole.graph.values) names.insert(value.name);
 
   // The first model's values are the merge points. A connected input asks for the same one as its
   // output did, and so becomes the same tensor.
@@ -50,15 +68,13 @@ Model compose(const Model& first, const Model& second,
   for (std::size_t value = 0; value < renamed.size(); ++value) {
     if (renamed[value] != graph::kAbsent) continue;
     renamed[value] = merged.add_tensor();
-    whole.graph.values.emplace_back(tail.graph.values[value]).name.insert(0, prefix);
+    std::string& name = whole.graph.values.emplace_back(tail.graph.values[value]).name;
+    while (!names.insert(name).second) name += '\'';  // Back ends and annotations go by name.
   }
 
-  for (graph::Node node : tail.graph.nodes) {
-    node.rename_values([&](ValueId value) { return renamed[value]; });
-    graph::OperatorCall& call = model::edit_call(node);
-    call.node_name.insert(0, prefix);
-    if (!prefix.empty()) node.label = call.label();
-    whole.graph.nodes.push_back(std::move(node));
+  for (const graph::Node& node : tail.graph.nodes) {
+    whole.graph.nodes.emplace_back(node).rename_values(
+        [&](ValueId value) { return renamed[value]; });
   }
   for (std::size_t i = 0; i < tail.inputs.size(); ++i) {
     if (connections.contains(tail.inputs[i].name)) continue;

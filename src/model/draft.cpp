@@ -68,15 +68,18 @@ ValueId Draft::resolve(int scope, Value value) {
          "through collect() or final_value()");
   }
   const ValueId outer = resolve(own.parent, value);
-  if (!own.captured.contains(outer))
-    own.captured[outer] = add_value(scope, scopes[own.parent].graph.values[outer].name);
-  return own.captured[outer];
+  const auto [entry, added] = own.captured.emplace(outer, own.graph.values.size());
+  if (added) own.graph.values.push_back({.name = scopes[own.parent].graph.values[outer].name});
+  return entry->second;
 }
 
-ValueId Draft::add_value(int scope, const std::string& name) {
+ValueId Draft::add_value(int scope, std::string name) {
+  if (named.contains(name))
+    fail(ErrorCode::kInvalidArgument, "expected a new name, got {} again", quote(name));
+  while (name.empty() || named.contains(name)) name = fmt::format("%{}", names_made++);
   graph::Graph& graph = scopes[scope].graph;
   const ValueId value = graph.add_value({});
-  graph.values[value].name = name.empty() ? fmt::format("%{}", names_made++) : name;
+  named.emplace(graph.values[value].name = std::move(name), handle(scope, value));
   return value;
 }
 
@@ -85,6 +88,10 @@ graph::Values Draft::add_node(int scope, const std::string& type, graph::Values 
   const auto call = std::make_shared<graph::OperatorCall>();
   call->name = type;
   call->opset = ops::kNewestOpset;
+  call->is_hand_built = true;
+  // A key or a length from an enclosing graph is captured, as an input would be.
+  const auto selector = named.find(options.annotation.key + options.annotation.length);
+  if (selector != named.end()) resolve(scope, selector->second);
   call->own_inputs = static_cast<int>(node_inputs.size());
   for (const auto& entry : options.attributes) {
     std::visit([&](const auto& value) { call->attributes[entry.first] = value; }, entry.second);

@@ -45,15 +45,17 @@ struct Draft {
   }
   // The value as `scope` sees it, which may mean capturing it. Throws Error if it cannot.
   ValueId resolve(int scope, Value value);
-  ValueId add_value(int scope, const std::string& name = {});
-  graph::Values add_node(int scope, const std::string& type, graph::Values inputs, int outputs,
-                         const NodeOptions& options = {});
+  // Throws Error if the name is taken, in any scope.
+  ValueId add_value(int scope, std::string name = {});
+  graph::Values add_node(int scope, const std::string& type, graph::Values node_inputs,
+                         int output_count, const NodeOptions& options = {});
   [[nodiscard]] graph::Graph finish(int scope) const;
 
   std::uint64_t first_scope_id;  // No two drafts share ids, so a stranger's value is recognised.
   std::deque<DraftScope> scopes{1};
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  std::map<std::string, Value> named;
   int names_made = 0;
 };
 

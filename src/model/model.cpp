@@ -44,19 +44,20 @@ std::vector<std::string> Model::missing_operators() const {
   return {missing.begin(), missing.end()};
 }
 
-void Model::annotate(std::string_view name, const Annotation& annotation) {
+void Model::annotate(std::string_view node_name, const Annotation& annotation) {
   graph::Model changed = *contents_;
   int matches = 0;
   model::rewrite_graphs(changed.graph, [&](graph::Graph& graph) {
     for (graph::Node& node : graph.nodes) {
-      if (model::call_of(node).node_name != name) continue;
+      if (model::call_of(node).node_name != node_name) continue;
       model::annotate_node(graph, node, annotation);
       ++matches;
     }
     graph.sort();
   });
   if (matches != 1)
-    fail(ErrorCode::kInvalidArgument, "expected one node named {}, got {}", quote(name), matches);
+    fail(ErrorCode::kInvalidArgument, "expected one node named {}, got {}", quote(node_name),
+         matches);
   *this = Model(std::move(changed));
 }
 

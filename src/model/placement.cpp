@@ -38,6 +38,10 @@ void bind_operators(graph::Graph& graph, const SessionOptions& options, bool is_
     }
     const auto custom = options.operators.find(call_of(node).name);
     if (custom == options.operators.end() || call_of(node).lowering) continue;
+    if (node.annotation && node.annotation->scheme != Scheme::kNone) {
+      fail(ErrorCode::kInvalidArgument,
+           "{}: the annotation cannot apply: a scheme cannot divide a custom operator", node.label);
+    }
     edit_call(node).lowering =
         std::make_shared<ops::Lowering>([make = custom->second](ops::Site& op) {
           return ops::emit_custom(op, make(ops::describe_site(op)));

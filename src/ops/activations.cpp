@@ -78,13 +78,14 @@ constexpr std::array kRows{
     OpDef{"Abs", 1, lower_abs},
     OpDef{"Ceil", 1, lower_plain<kCeil>},
     OpDef{"Clip", 3, lower_clip},
-    OpDef{"Elu", 1, [](Site& op) { return with_parameters(op, kElu, 1); }},
+    OpDef{"Elu", 1, [](Site& op) { return with_parameters(op, kElu, 1); }, "alpha"},
     OpDef{"Erf", 1, lower_scalar<Erf>},
     OpDef{"Exp", 1, lower_plain<kExp>},
     OpDef{"Floor", 1, lower_plain<kFloor>},
-    OpDef{"HardSigmoid", 1, [](Site& op) { return with_parameters(op, kHardSigmoid, 0.2F, 0.5F); }},
+    OpDef{"HardSigmoid", 1, [](Site& op) { return with_parameters(op, kHardSigmoid, 0.2F, 0.5F); },
+          "alpha beta"},
     OpDef{"HardSwish", 1, [](Site& op) { return with_parameters(op, kHardSwish, 1.0F / 6, 0.5F); }},
-    OpDef{"LeakyRelu", 1, [](Site& op) { return with_parameters(op, kLeakyRelu, 0.01F); }},
+    OpDef{"LeakyRelu", 1, [](Site& op) { return with_parameters(op, kLeakyRelu, 0.01F); }, "alpha"},
     OpDef{"Log", 1, lower_scalar<Log>},
     OpDef{"Neg", 1, lower_neg},
     OpDef{"Reciprocal", 1, lower_plain<kReciprocal>},
@@ -94,7 +95,8 @@ constexpr std::array kRows{
     OpDef{"Softsign", 1, lower_plain<kSoftsign>},
     OpDef{"Sqrt", 1, lower_plain<kSqrt>},
     OpDef{"Tanh", 1, lower_plain<kTanh>},
-    OpDef{"ThresholdedRelu", 1, [](Site& op) { return with_parameters(op, kThresholdedRelu, 1); }},
+    OpDef{"ThresholdedRelu", 1, [](Site& op) { return with_parameters(op, kThresholdedRelu, 1); },
+          "alpha"},
 };
 
 }  // namespace

@@ -169,7 +169,10 @@ Values scan_each_row(Site& op) {
 
 Values lower_scan(Site& op) { return op.opset() < 9 ? scan_each_row(op) : scan(op, op.inputs()); }
 
-constexpr std::array kRows{OpDef{"If", 1, lower_if}, OpDef{"Scan", kAnyNumber, lower_scan}};
+constexpr std::array kRows{OpDef{"If", 1, lower_if, "else_branch then_branch"},
+                           OpDef{"Scan", kAnyNumber, lower_scan,
+                                 "body num_scan_inputs scan_input_axes scan_input_directions "
+                                 "scan_output_axes scan_output_directions"}};
 
 }  // namespace
 

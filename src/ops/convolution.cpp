@@ -131,8 +131,10 @@ Values lower_conv_transpose(Site& op) {
   return convolve(op, rearrange(op.b, {op.floats(1)}, {flip}, shape), window, groups);
 }
 
-constexpr std::array kRows{OpDef{"Conv", 3, lower_conv},
-                           OpDef{"ConvTranspose", 3, lower_conv_transpose}};
+constexpr std::array kRows{
+    OpDef{"Conv", 3, lower_conv, "auto_pad dilations group kernel_shape pads strides"},
+    OpDef{"ConvTranspose", 3, lower_conv_transpose,
+          "auto_pad dilations group kernel_shape output_padding output_shape pads strides"}};
 
 }  // namespace
 

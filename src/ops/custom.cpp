@@ -81,7 +81,8 @@ Attributes public_attributes(const graph::OperatorCall& call) {
 }
 
 OperatorSite describe_site(const Site& op) {
-  OperatorSite site{public_attributes(op.call()), {}, {}};
+  OperatorSite site{
+      public_attributes(op.call()), {}, {}, static_cast<std::size_t>(op.output_count())};
   for (const ValueId input : own_inputs(op)) {
     site.inputs.push_back(op.b.type(input));
     site.constants.push_back(op.b.constant_of(input));

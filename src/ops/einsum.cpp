@@ -156,7 +156,7 @@ Values lower_einsum(Site& op) {
   return {arranged(op.b, total, result)};
 }
 
-constexpr std::array kRows{OpDef{"Einsum", 64, lower_einsum}};
+constexpr std::array kRows{OpDef{"Einsum", 64, lower_einsum, "equation"}};
 
 }  // namespace
 

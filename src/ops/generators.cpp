@@ -96,9 +96,11 @@ Values lower_range(Site& op) {
   return {add(b, scaled, only_element(b, op.input(0)))};
 }
 
-constexpr std::array kRows{OpDef{"Constant", 0, lower_constant},
-                           OpDef{"ConstantOfShape", 1, lower_constant_of_shape},
-                           OpDef{"Range", 3, lower_range}};
+constexpr std::array kRows{OpDef{"Constant", 0, lower_constant,
+                                 "sparse_value value value_float value_floats value_int value_ints "
+                                 "value_string value_strings"},
+                           OpDef{"ConstantOfShape", 1, lower_constant_of_shape, "value"},
+                           OpDef{"Range", 3, lower_range, "stash_type"}};
 
 }  // namespace
 

@@ -174,8 +174,8 @@ Values lower_scatter_nd(Site& op) {
   return {rearrange(b, {op.input(0), op.input(2)}, std::move(moves), data.shape)};
 }
 
-constexpr std::array kRows{OpDef{"Gather", 2, lower_gather},
-                           OpDef{"ScatterND", 3, lower_scatter_nd}};
+constexpr std::array kRows{OpDef{"Gather", 2, lower_gather, "axis"},
+                           OpDef{"ScatterND", 3, lower_scatter_nd, "reduction"}};
 
 }  // namespace
 

@@ -108,12 +108,12 @@ Values lower_tile(Site& op) {
 }
 
 constexpr std::array kRows{
-    OpDef{"Concat", kAnyNumber, lower_concat},
+    OpDef{"Concat", kAnyNumber, lower_concat, "axis"},
     OpDef{"Expand", 2, lower_expand},
     OpDef{"Slice", 5, lower_slice},
-    OpDef{"Split", 2, lower_split},
+    OpDef{"Split", 2, lower_split, "axis num_outputs"},
     OpDef{"Tile", 2, lower_tile},
-    OpDef{"Transpose", 1, lower_transpose},
+    OpDef{"Transpose", 1, lower_transpose, "perm"},
 };
 
 }  // namespace

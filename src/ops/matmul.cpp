@@ -52,7 +52,8 @@ class MatMulKernel {
     row_ns_ = cost::multiply_add_ns((depth_ + 4) * round_up(columns_, kernels_->panel()),
                                     kernels_->lanes);
     fetch_ns_ = cost::stream_ns(weights_.matrix_floats() * kFloatBytes);
-    kernel.step_ns = row_ns_ * static_cast<double>(node.out().elements() / columns_);
+    const Index all_rows = node.out().elements() / columns_;
+    kernel.step_ns = row_ns_ * static_cast<double>(all_rows);
     kernel.call_ns = fetch_ns_ * static_cast<double>(matrices);
     kernel.most_parts = std::max(ceil_div(columns_, kernels_->panel()), rows_ / kTileRows);
   }
@@ -186,7 +187,8 @@ Values lower_gemm(Site& op) {
   return {add(b, y, scaled(op.floats(2), "beta"))};
 }
 
-constexpr std::array kRows{OpDef{"Gemm", 3, lower_gemm}, OpDef{"MatMul", 2, lower_matmul}};
+constexpr std::array kRows{OpDef{"Gemm", 3, lower_gemm, "alpha beta transA transB"},
+                           OpDef{"MatMul", 2, lower_matmul}};
 
 }  // namespace
 

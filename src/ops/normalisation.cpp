@@ -114,10 +114,10 @@ Values lower_batch_norm(Site& op) {
 }
 
 constexpr std::array kRows{
-    OpDef{"BatchNormalization", 5, lower_batch_norm},
-    OpDef{"LayerNormalization", 3, lower_layer_norm},
-    OpDef{"LogSoftmax", 1, lower_softmax<true>},
-    OpDef{"Softmax", 1, lower_softmax<false>},
+    OpDef{"BatchNormalization", 5, lower_batch_norm, "epsilon momentum training_mode"},
+    OpDef{"LayerNormalization", 3, lower_layer_norm, "axis epsilon stash_type"},
+    OpDef{"LogSoftmax", 1, lower_softmax<true>, "axis"},
+    OpDef{"Softmax", 1, lower_softmax<false>, "axis"},
 };
 
 }  // namespace

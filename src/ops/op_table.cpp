@@ -20,6 +20,16 @@ const std::map<std::string_view, const OpDef*>& table() {
   return rows;
 }
 
+void check_attribute_names(const graph::OperatorCall& call, const OpDef& row) {
+  const std::string known = fmt::format(" {} ", row.attributes);
+  for (const auto& entry : call.attributes) {
+    if (known.find(fmt::format(" {} ", entry.first)) == std::string::npos) {
+      fail(ErrorCode::kInvalidModel, "expected attributes among [{}], got {}", row.attributes,
+           quote(entry.first));
+    }
+  }
+}
+
 Values lower_call(Builder& b, const graph::Node& node, Values inputs) {
   const auto& call = *node.as<graph::OperatorCall>();
   const auto* own = dynamic_cast<const Lowering*>(call.lowering.get());
@@ -29,6 +39,7 @@ Values lower_call(Builder& b, const graph::Node& node, Values inputs) {
     fail(ErrorCode::kInvalidModel, "expected at most {} inputs, got {}", row->most_inputs,
          call.own_inputs);
   }
+  if (row != nullptr && call.is_hand_built) check_attribute_names(call, *row);
   b.origin = {node.label, node.annotation, call.has_selector ? inputs.back() : kAbsent};
   Site site(b, call, std::move(inputs), static_cast<int>(node.outputs.size()));
   Values results = own != nullptr ? own->lower(site) : row->lower(site);

@@ -114,7 +114,7 @@ Values lower_pad(Site& op) {
   return {x};
 }
 
-constexpr std::array kRows{OpDef{"Pad", 4, lower_pad}};
+constexpr std::array kRows{OpDef{"Pad", 4, lower_pad, "mode"}};
 
 }  // namespace
 

@@ -77,8 +77,11 @@ Values lower_average_pool(Site& op) {
   });
 }
 
-constexpr std::array kRows{OpDef{"AveragePool", 1, lower_average_pool},
-                           OpDef{"MaxPool", 1, lower_max_pool}};
+constexpr std::array kRows{
+    OpDef{"AveragePool", 1, lower_average_pool,
+          "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
+    OpDef{"MaxPool", 1, lower_max_pool,
+          "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"}};
 
 }  // namespace
 

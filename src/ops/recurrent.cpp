@@ -169,9 +169,15 @@ Values lower_recurrent(Site& op) {
   return results;
 }
 
-constexpr std::array kRows{OpDef{"GRU", 6, lower_recurrent<CellFamily::kGru>},
-                           OpDef{"LSTM", 8, lower_recurrent<CellFamily::kLstm>},
-                           OpDef{"RNN", 6, lower_recurrent<CellFamily::kRnn>}};
+constexpr std::array kRows{
+    OpDef{"GRU", 6, lower_recurrent<CellFamily::kGru>,
+          "activation_alpha activation_beta activations clip direction hidden_size layout "
+          "linear_before_reset"},
+    OpDef{"LSTM", 8, lower_recurrent<CellFamily::kLstm>,
+          "activation_alpha activation_beta activations clip direction hidden_size input_forget "
+          "layout"},
+    OpDef{"RNN", 6, lower_recurrent<CellFamily::kRnn>,
+          "activation_alpha activation_beta activations clip direction hidden_size layout"}};
 
 }  // namespace
 

@@ -123,11 +123,11 @@ Values lower_global_average_pool(Site& op) {
 
 constexpr std::array kRows{
     OpDef{"GlobalAveragePool", 1, lower_global_average_pool},
-    OpDef{"ReduceMax", 2, lower_reduce<fold<scalar::Max>>},
-    OpDef{"ReduceMean", 2, lower_reduce<mean>},
-    OpDef{"ReduceMin", 2, lower_reduce<fold<scalar::Min>>},
-    OpDef{"ReduceProd", 2, lower_reduce<fold<scalar::Multiply>>},
-    OpDef{"ReduceSum", 2, lower_reduce<sum>},
+    OpDef{"ReduceMax", 2, lower_reduce<fold<scalar::Max>>, "keepdims noop_with_empty_axes"},
+    OpDef{"ReduceMean", 2, lower_reduce<mean>, "keepdims noop_with_empty_axes"},
+    OpDef{"ReduceMin", 2, lower_reduce<fold<scalar::Min>>, "keepdims noop_with_empty_axes"},
+    OpDef{"ReduceProd", 2, lower_reduce<fold<scalar::Multiply>>, "keepdims noop_with_empty_axes"},
+    OpDef{"ReduceSum", 2, lower_reduce<sum>, "keepdims noop_with_empty_axes"},
 };
 
 }  // namespace

@@ -51,6 +51,12 @@ class Site {
   }
   template <class T>
   [[nodiscard]] T get(std::string_view name, std::type_identity_t<T> fallback) const {
+    if constexpr (std::is_same_v<T, float>) {  // Python's users write 1 for 1.0.
+      const auto found = call_.attributes.find(name);
+      const Index* whole =
+          found == call_.attributes.end() ? nullptr : std::get_if<Index>(&found->second);
+      if (whole != nullptr && call_.is_hand_built) return static_cast<float>(*whole);
+    }
     const T* value = find<T>(name);
     return value != nullptr ? *value : std::move(fallback);
   }
@@ -85,6 +91,7 @@ struct OpDef {
   int most_inputs;
   // Checks the node, and emits primitives that compute it. Returns its outputs.
   Values (*lower)(Site&);
+  std::string_view attributes = "";  // Those of its newest form, with spaces between.
 };
 
 // Stands in for a row, for a call that brings its own lowering.

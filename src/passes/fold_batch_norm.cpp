@@ -84,7 +84,9 @@ void fold_batch_norm(Graph& imported) {
     const Node* before = producers.sole<OperatorCall>(node.inputs[0]);
     if (before == nullptr || before->inputs.size() > 3 || before->outputs.size() != 1) continue;
     const std::string& name = before->as<OperatorCall>()->name;
-    if (name == "Conv" || name == "ConvTranspose") fold(imported, *before, node);
+    const bool is_custom =
+        before->as<OperatorCall>()->lowering || node.as<OperatorCall>()->lowering;
+    if ((name == "Conv" || name == "ConvTranspose") && !is_custom) fold(imported, *before, node);
   }
 }
 

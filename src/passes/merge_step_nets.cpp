@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <deque>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "graph/step_net.h"
 #include "ops/movement.h"
@@ -34,25 +36,31 @@ bool is_time_major(const TensorType& type, Index axis) { return product(type.sha
 // Sorts the nodes that follow a step net into those that can run before it, in it and after it.
 class Grouping {
  public:
-  Grouping(const Graph& graph, std::vector<Node> nodes)
+  // Takes its nodes from the front of `nodes`, of which the first is a step net.
+  Grouping(const Graph& graph, std::deque<Node>& nodes)
       : graph_(graph),
         steps_(nodes[0].as<StepNet>()->steps),
         limit_(nodes[0].as<StepNet>()->max_steps_in_flight) {
-    for (Node& node : nodes) place(std::move(node));
+    for (; !nodes.empty() && nodes_since_net_ < kLookAhead; nodes.pop_front())
+      place(std::move(nodes.front()));
     release_trailing_members();
   }
 
   std::vector<Node> before;
-  std::vector<Member> members;
-  std::vector<Node> after;
+  std::deque<Member> members;
+  std::deque<Node> after;
 
  private:
+  // How far past the last net that joined to look for another. It keeps the whole pass linear.
+  static constexpr int kLookAhead = 256;
+
   [[nodiscard]] const Timed* timed(ValueId value) const {
     const auto found = derived_.find(value);
     return found != derived_.end() && found->second ? &*found->second : nullptr;
   }
 
   void place(Node node) {
+    ++nodes_since_net_;
     const bool depends =
         std::ranges::any_of(node.inputs, [&](ValueId v) { return derived_.contains(v); });
     if (auto member = node.as<StepNet>() != nullptr ? admit_net(node) : admit_primitive(node)) {
@@ -81,6 +89,7 @@ class Grouping {
       derived_[node.outputs[i]] =
           flow == Flow::kState ? std::nullopt : std::optional(Timed{0, flow});
     }
+    nodes_since_net_ = 0;
     return Member{node};
   }
 
@@ -108,23 +117,22 @@ class Grouping {
 
   // Work that leads to no step net gains nothing inside, and outside it can use every thread.
   void release_trailing_members() {
-    std::vector<bool> feeds_a_net(graph_.values.size(), false);
-    std::vector<Member> kept;
-    std::vector<Node> released;
-    for (auto member = members.rbegin(); member != members.rend(); ++member) {
-      if (member->node.as<StepNet>() == nullptr && !feeds_a_net[member->node.outputs[0]]) {
-        released.push_back(std::move(member->node));
+    std::unordered_set<ValueId> feeds_a_net;
+    std::deque<Member> kept;
+    for (; !members.empty(); members.pop_back()) {
+      Node& node = members.back().node;
+      if (node.as<StepNet>() == nullptr && !feeds_a_net.contains(node.outputs[0])) {
+        after.push_front(std::move(node));
         continue;
       }
-      for (const ValueId input : member->node.inputs) feeds_a_net[input] = true;
-      kept.push_back(std::move(*member));
+      feeds_a_net.insert(node.inputs.begin(), node.inputs.end());
+      kept.push_front(std::move(members.back()));
     }
-    members.assign(std::move_iterator(kept.rbegin()), std::move_iterator(kept.rend()));
-    after.insert(after.begin(), std::move_iterator(released.rbegin()),
-                 std::move_iterator(released.rend()));
+    members = std::move(kept);
   }
 
   const Graph& graph_;
+  int nodes_since_net_ = 0;
   Index steps_;
   int limit_;  // On the steps in flight.
   // Everything that depends on a member. Empty for what exists only when the net has finished.
@@ -134,7 +142,7 @@ class Grouping {
 // Builds the merged net. Inside it a timed value keeps its rank, with extent 1 on the time axis.
 class Merger {
  public:
-  Merger(Graph& graph, const std::vector<Member>& members) : graph_(graph) {
+  Merger(Graph& graph, const std::deque<Member>& members) : graph_(graph) {
     net_->steps = members[0].node.as<StepNet>()->steps;
     net_->max_steps_in_flight = members[0].node.as<StepNet>()->max_steps_in_flight;
     node_.label = members[0].node.label + " and those merged with it";
@@ -235,27 +243,30 @@ class Merger {
 
 void merge_step_nets(Graph& lowered) {
   std::vector<Node> done;
-  std::vector<Node> pending = std::move(lowered.nodes);
+  std::deque<Node> pending(std::move_iterator(lowered.nodes.begin()),
+                           std::move_iterator(lowered.nodes.end()));
+  const auto put_back = [&](auto& nodes) {
+    pending.insert(pending.begin(), std::move_iterator(nodes.begin()),
+                   std::move_iterator(nodes.end()));
+  };
   while (!pending.empty()) {
-    const auto first_net = std::ranges::find_if(pending, [](const Node& node) {
-      return node.as<StepNet>() != nullptr && node.as<StepNet>()->steps > 1;
-    });
-    std::move(pending.begin(), first_net, std::back_inserter(done));
-    pending.erase(pending.begin(), first_net);
-    if (pending.empty()) break;
-    Grouping group(lowered, std::move(pending));
+    if (const auto* net = pending.front().as<StepNet>(); net == nullptr || net->steps <= 1) {
+      done.push_back(std::move(pending.front()));
+      pending.pop_front();
+      continue;
+    }
+    Grouping group(lowered, pending);
+    put_back(group.after);
     if (group.members.size() == 1) {
       done.push_back(std::move(group.members[0].node));
-      pending = std::move(group.before);
+      put_back(group.before);
     } else {
       // What must come first may hold step nets of its own.
       lowered.nodes = std::move(group.before);
       merge_step_nets(lowered);
       std::ranges::move(lowered.nodes, std::back_inserter(done));
       Merger(lowered, group.members).append_to(done);
-      pending.clear();
     }
-    std::ranges::move(group.after, std::back_inserter(pending));
   }
   lowered.nodes = std::move(done);
 }

@@ -30,7 +30,13 @@ Tensor copy_tensor(nb::handle value) {
 }
 
 DType dtype_named(nb::handle name) {
-  const nb::object dtype = nb::module_::import_("numpy").attr("dtype")(name);
+  nb::object dtype;
+  try {
+    dtype = nb::module_::import_("numpy").attr("dtype")(name);
+  } catch (const nb::python_error&) {
+    throw Error(ErrorCode::kInvalidArgument,
+                fmt::format("expected a NumPy type, got {}", nb::repr(name).c_str()));
+  }
   return dtype_from_kind(nb::cast<std::string>(dtype.attr("kind"))[0],
                          nb::cast<std::size_t>(dtype.attr("itemsize")));
 }
@@ -58,6 +64,25 @@ AttributeValue attribute_from(nb::handle value) {
         }
       },
       plain);
+}
+
+// Tensors are copied, so that changing an array cannot change a model.
+template <class T>
+nb::object to_python(const T& value) {
+  if constexpr (std::is_same_v<T, Tensor>) {
+    return to_array(Tensor::copy_bytes(value.dtype(), value.shape(), value.bytes()));
+  } else if constexpr (std::is_same_v<T, AttributeValue>) {
+    return std::visit([](const auto& held) { return to_python(held); }, value);
+  } else {
+    return nb::cast(value);
+  }
+}
+
+template <class Map>
+nb::dict to_dict(const Map& map) {
+  nb::dict dict;
+  for (const auto& [name, value] : map) dict[nb::cast(name)] = to_python(value);
+  return dict;
 }
 
 nb::object add_op(NetBuilder& builder, const std::string& type, const nb::args& inputs,
@@ -116,6 +141,8 @@ void bind_annotation(nb::module_& m) {
   nb::class_<NodeInfo>(m, "NodeInfo", "A node as it was imported or built.")
       .def_ro("name", &NodeInfo::name)
       .def_ro("type", &NodeInfo::type)
+      .def_ro("opset", &NodeInfo::opset)
+      .def_prop_ro("attributes", [](const NodeInfo& node) { return to_dict(node.attributes); })
       .def_ro("inputs", &NodeInfo::inputs)
       .def_ro("outputs", &NodeInfo::outputs)
       .def_ro("annotation", &NodeInfo::annotation);
@@ -190,6 +217,7 @@ void bind_model(nb::module_& m) {
       .def("get_inputs", &Model::get_inputs)
       .def("get_outputs", &Model::get_outputs)
       .def("nodes", &Model::nodes)
+      .def("constants", [](const Model& model) { return to_dict(model.constants()); })
       .def("missing_operators", &Model::missing_operators)
       .def("likely_states", &Model::likely_states)
       .def("annotate", &Model::annotate, "node"_a, "annotation"_a)

@@ -16,6 +16,7 @@ ops::Kernel kernel_for(const std::vector<std::shared_ptr<const Program>>& nets) 
                      })};
   for (const auto& net : nets) {
     kernel.scratch_bytes = std::max(kernel.scratch_bytes, net->arena_bytes());
+    for (const FlatOp& op : net->flat().ops) kernel.is_divided |= op.kernel.is_divided;
     kernel.step_ns = std::max(kernel.step_ns, net->arrangement().one_thread_ns);
     kernel.threaded_ns = std::max(kernel.threaded_ns, net->arrangement().estimate_ns);
   }

@@ -29,8 +29,8 @@ class Estimator {
   Estimator(const FlatNet& flat, const graph::StepNet& net)
       : flat_(flat),
         steps_(net.steps),
-        most_in_flight_(net.max_steps_in_flight > 0 ? net.max_steps_in_flight
-                                                    : Schedule::kMaxExtent),
+        is_limited_(net.max_steps_in_flight > 0),
+        most_in_flight_(is_limited_ ? net.max_steps_in_flight : Schedule::kMaxExtent),
         spec_(flat.spec()),
         in_one_chain_(spec_, {.one_chain = true}) {
     // An operator's cost depends on whether it is hoisted, which the stages say.
@@ -95,7 +95,8 @@ class Estimator {
   [[nodiscard]] Arrangement wavefront(int threads, Partition partition) const {
     if (steps_ <= 1) return branches(threads, partition);
     // Chains of a sixteenth of a thread's share are small enough to balance the load.
-    const double grain_ns = step_ns_ / (16.0 * threads);
+    // Joining chains adds false waits, which would hold back an asynchronous operator's next step.
+    const double grain_ns = has_async() ? 0 : step_ns_ / (16.0 * threads);
     Arrangement result{{spec_, {partition, grain_ns, recurrences_ < threads}}};
     const std::vector<Chain>& chains = result.schedule.chains();
     const auto count = static_cast<int>(chains.size());
@@ -115,9 +116,8 @@ class Estimator {
     const Index wanted = std::max<Index>(
         2 * result.seats,
         has_async() ? std::min(kMostAsyncSteps, kAsyncRingBytes / widest_bytes_) : 0);
-    const bool is_limited = most_in_flight_ < Schedule::kMaxExtent;
     const Index window =
-        has_async() && is_limited ? most_in_flight_ : std::min(wanted, most_in_flight_ / block);
+        has_async() && is_limited_ ? most_in_flight_ : std::min(wanted, most_in_flight_ / block);
     result.schedule.set_window(static_cast<int>(block), static_cast<int>(window), history_);
 
     double total_ns = 0;
@@ -203,6 +203,7 @@ class Estimator {
 
   const FlatNet& flat_;
   Index steps_;
+  bool is_limited_;
   Index most_in_flight_;
   sched::NetSpec spec_;
   Schedule in_one_chain_;

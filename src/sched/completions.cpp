@@ -20,8 +20,10 @@ class Completions::Ticket {
 
   ~Ticket() {
     if (reported_.test(std::memory_order_relaxed)) return;  // Relaxed: this is the last owner.
-    report(std::make_exception_ptr(
-        Error(ErrorCode::kOperatorFailed, "its completion was dropped without being called")));
+    report(thrown
+               ? thrown
+               : std::make_exception_ptr(Error(ErrorCode::kOperatorFailed,
+                                               "its completion was dropped without being called")));
   }
 
   void report(std::exception_ptr error) noexcept {
@@ -34,16 +36,22 @@ class Completions::Ticket {
     if (--owner_.pending_ == 0) owner_.all_reported_.notify_all();
   }
 
+  std::exception_ptr thrown;  // By the operator as it started.
+
  private:
   Completions& owner_;
   OpTask task_;
   std::atomic_flag reported_;
 };
 
-Completion Completions::expect(const OpTask& task) {
-  return [ticket = std::make_shared<Ticket>(*this, task)](std::exception_ptr error) {
-    ticket->report(std::move(error));
-  };
+void Completions::start(const OpTask& task, FunctionRef<void(const Completion&)> begin) {
+  const auto ticket = std::make_shared<Ticket>(*this, task);
+  try {
+    begin([ticket](std::exception_ptr error) { ticket->report(std::move(error)); });
+  } catch (...) {
+    ticket->thrown = std::current_exception();
+    throw;
+  }
 }
 
 std::optional<Completions::Report> Completions::take() {

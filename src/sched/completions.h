@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "sched/op_task.h"
 
 namespace rondel::sched {
@@ -28,8 +29,9 @@ class Completions {
   // Waits for the operators still at work, which are writing to the run's memory.
   ~Completions() { wait_for_all(); }
 
-  // Makes exactly one report, however it is called or dropped.
-  [[nodiscard]] Completion expect(const OpTask& task);
+  // Calls `begin` with a completion that makes exactly one report, however it is called or dropped.
+  // What `begin` throws passes through, and is also the report if the completion is then dropped.
+  void start(const OpTask& task, FunctionRef<void(const Completion&)> begin);
 
   // Seq_cst: pairs with the report, so that it can be the condition of a Sleeper.
   [[nodiscard]] bool any() const noexcept { return waiting_.load(std::memory_order_seq_cst) > 0; }

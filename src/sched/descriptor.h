@@ -9,6 +9,7 @@ struct Edge {
   bool recurrent = false;  // It joins consecutive steps, rather than lying within one.
   int op = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the 0 in a defaulted comparison.
   auto operator<=>(const Edge&) const = default;
 };
 

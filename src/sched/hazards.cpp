@@ -14,6 +14,7 @@ struct Touch {
   int op = 0;
   bool writes = false;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): as for Edge.
   auto operator<=>(const Touch&) const = default;
 };
 

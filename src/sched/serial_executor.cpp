@@ -43,9 +43,8 @@ void run_operator(const Run& run, OpTask& task, int op) {
 void start_operator(const Run& run, const OpTask& chain_task, int op, Completions& completions) {
   OpTask task = chain_task;
   task.op = op;
-  const Completion done = completions.expect(chain_task);
   try {
-    run.runner.start(task, done);
+    completions.start(chain_task, [&](const Completion& done) { run.runner.start(task, done); });
   } catch (...) {
     blame(run, task);  // The run still waits for any copy of `done` that the operator has kept.
   }

@@ -141,6 +141,30 @@ struct RunStorage {
   std::deque<TaskQueue> queues;  // One a seat.
 };
 
+// Kept by each calling thread so that a warm run allocates nothing: one for each run that it nests.
+class Spares {
+ public:
+  static std::unique_ptr<RunStorage> take() {
+    if (gone || own().list_.empty()) return std::make_unique<RunStorage>();
+    std::unique_ptr<RunStorage> storage = std::move(own().list_.back());
+    own().list_.pop_back();
+    return storage;
+  }
+  static void keep(std::unique_ptr<RunStorage> storage) {
+    if (!gone) own().list_.push_back(std::move(storage));
+  }
+
+ private:
+  ~Spares() { gone = true; }
+  static Spares& own() {
+    thread_local Spares spares;
+    return spares;
+  }
+
+  static inline thread_local bool gone = false;  // A static destructor may still start a run.
+  std::vector<std::unique_ptr<RunStorage>> list_;
+};
+
 }  // namespace
 
 void run_threaded(const Run& run, int threads) {
@@ -148,14 +172,10 @@ void run_threaded(const Run& run, int threads) {
     fail(ErrorCode::kInvalidArgument, "expected 1 to {} threads, got {}", kMaxThreads, threads);
   }
   if (run.blocks() == 0 || run.schedule.chains().empty()) return;
-  // Kept so that a warm run allocates nothing: one for each run that this thread nests in another.
-  thread_local std::vector<std::unique_ptr<RunStorage>> spare;
-  if (spare.empty()) spare.push_back(std::make_unique<RunStorage>());
-  std::unique_ptr<RunStorage> storage = std::move(spare.back());
-  spare.pop_back();
+  std::unique_ptr<RunStorage> storage = Spares::take();
   while (std::ssize(storage->queues) < threads) storage->queues.emplace_back();
   Wavefront(run, threads, storage->ring, storage->queues).run();
-  spare.push_back(std::move(storage));  // Not after a failure, whose tasks may still be queued.
+  Spares::keep(std::move(storage));  // Not after a failure, whose tasks may still be queued.
 }
 
 }  // namespace rondel::sched

@@ -107,6 +107,19 @@ TEST(Backend, NoCutOrPartitionChangesAResult) {
   EXPECT_GT(parts, 500);
 }
 
+TEST(Backend, APartMayTakeAShapeThatTheCpuComputes) {
+  GraphBuilder graph;
+  const Value x = graph.input({"x"});
+  graph.output("y", graph.op("Expand", {graph.input({"one"}), graph.op("Shape", {x})}));
+  const Session session(
+      graph.build(),
+      {.device = "npu",
+       .backends = {{"npu", std::make_shared<Delegate>(std::set<std::string>{"Expand"})}}});
+  const Tensor y = session.run(
+      {{"x", Tensor(DType::kFloat32, {2})}, {"one", Tensor::copy_of<float>({}, {7})}})[0];
+  EXPECT_THAT(y.values<float>(), ElementsAre(7, 7));
+}
+
 class BackendTest : public testing::Test {
  protected:
   BackendTest() {

@@ -99,6 +99,41 @@ TEST(CustomOperator, AsManyTimestepsAreInFlightAsTheLimitAllows) {
   }
 }
 
+TEST(CustomOperator, WorkInFrontOfAnAsynchronousOneDoesNotWaitForTheRecurrence) {
+  GraphBuilder graph;
+  StepNetBuilder net = graph.step_net();
+  const State sum = net.state(graph.constant(Tensor::zeros(DType::kFloat32, {})));
+  const Value forked = net.op("Relu", {net.sequence(graph.input({"x"}))});
+  net.update(sum, net.op("Add", {net.link(sum), net.op("Mine", {forked})}));
+  graph.output("y", net.final_value(sum));
+  graph.output("z", net.collect(net.op("Tanh", {forked})));
+  Gate gate(100);
+  EXPECT_EQ(result_of(Session(graph.build(), with_operator({.start = gate.start()})), {300}), 600);
+}
+
+TEST(CustomOperator, OneWithABuiltInNameIsNeitherFoldedNorDivided) {
+  GraphBuilder graph;
+  const auto ones = [&](const Shape& shape) {
+    return graph.constant(Tensor::copy_of<float>(shape, {1}));
+  };
+  const Value convolved = graph.op("Conv", {graph.input({"x"}), ones({1, 1, 1})});
+  const Value normal =
+      graph.op("BatchNormalization", {convolved, ones({1}), ones({1}), ones({1}), ones({1})});
+  graph.output("y", graph.op("MatMul", {normal, ones({1, 1})},
+                             {.annotation = {.scheme = Scheme::kShardByNumber}}));
+  const auto mine = [](const OperatorSite& site) {
+    return CustomKernel{std::vector(site.output_count, site.inputs[0]), double_it};
+  };
+  EXPECT_EQ(
+      result_of(Session(graph.build(), {.operators = {{"BatchNormalization", mine}}}), {1, 1, 1}),
+      2);
+  EXPECT_THAT(
+      [&] {
+        Session(graph.build(), {.operators = {{"MatMul", mine}}});
+      },
+      refuses_with("cannot apply", "custom operator"));
+}
+
 TEST(CustomOperator, TheLimitAlsoBoundsBlocksOfSynchronousSteps) {
   for (const Strategy strategy : {Strategy::kAuto, Strategy::kWavefront, Strategy::kSharded}) {
     const Session session(running_sum({.max_steps_in_flight = 5}),

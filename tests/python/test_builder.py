@@ -111,6 +111,8 @@ def test_misuse_is_named():
         (lambda: graph.output("y", item), r"comes out through collect\(\)"),
         (lambda: rondel.GraphBuilder().op("Neg", x), "expected a value of this graph"),
         (lambda: graph.input("x"), "expected a new name"),
+        (lambda: net.op("Neg", item, name="x"), "expected a new name, got 'x' again"),
+        (lambda: graph.input("z", dtype="real"), "expected a NumPy type, got 'real'"),
         (lambda: net.link(state, 1), "must come after the state's update"),
         (lambda: net.link(state, -1), "expected an offset from 0"),
         (lambda: net.op("Neg", state), r"link\(\) it first"),
@@ -137,3 +139,59 @@ def test_a_loaded_model_can_be_annotated_and_composed(morse_model):
     whole = rondel.compose(model, head.build(), {"p": "probabilities"})
     (expected,) = rondel.Session(morse_model).run(None, {"signal": signal})
     np.testing.assert_equal(rondel.Session(whole).run(None, {"signal": signal}), [expected.max(-1)])
+
+
+def test_attributes_are_checked_by_name_and_whole_numbers_serve_as_floats():
+    def run(**attributes):
+        graph = rondel.GraphBuilder()
+        graph.output("y", graph.op("LeakyRelu", graph.input("x"), **attributes))
+        assert graph.build().nodes()[0].attributes == attributes
+        return rondel.Session(graph.build()).run(None, {"x": -2.0})[0]
+
+    assert run(alpha=3) == -6
+    with pytest.raises(rondel.Error, match=r"among \[alpha\], got 'alfa'"):
+        run(alfa=3.0)
+
+
+def layer(weights, annotation=None):
+    """h = tanh(x·W + h·W), with `annotation` on both products."""
+    graph = rondel.GraphBuilder()
+    x, _ = graph.input("x"), graph.input("key", dtype="int64")
+    w = graph.constant(weights)
+    net = graph.step_net()
+    h = net.state(graph.constant(np.zeros((5, len(weights)), "f")))
+    fed = net.op("MatMul", net.sequence(x), w, annotation=annotation, name="fed")
+    kept = net.op("MatMul", net.link(h), w, annotation=annotation)
+    net.update(h, net.op("Tanh", net.op("Add", fed, kept)))
+    graph.output("y", net.collect(net.link(h, 1)))
+    return graph.build()
+
+
+@pytest.mark.parametrize("scheme", ["split_by_batch", "shard", "shard_by_number"])
+def test_schemes_inside_stacked_step_nets_change_no_bit(scheme):
+    rng = np.random.default_rng(0)
+    weights = rng.normal(0, 0.2, (2, 40, 40)).astype("f")
+    feeds = {"x": rng.normal(size=(70, 5, 40)).astype("f")}
+    feeds |= {"key": rng.integers(99, size=5), "top/key": rng.integers(99, size=5)}
+    annotation = rondel.Annotation(scheme=scheme, count=3, key="key" if scheme == "shard" else "")
+    plain, divided = (
+        rondel.compose(layer(weights[0], a), layer(weights[1], a), {"x": "y"}, "top/")
+        for a in (None, annotation)
+    )
+    divided.annotate(
+        "top/fed",
+        rondel.Annotation(scheme="shard", key="top/key") if scheme == "shard" else annotation,
+    )
+    expected = rondel.Session(plain).run(None, feeds)
+    for way in [{}, *WAYS]:
+        np.testing.assert_equal(rondel.Session(divided, **way).run(None, feeds), expected)
+
+
+def test_composed_models_keep_their_own_weights_apart():
+    def scaling(factor):
+        graph = rondel.GraphBuilder()
+        graph.output("y", graph.op("Mul", graph.input("x"), factor))
+        return graph.build()
+
+    whole = rondel.compose(scaling(2.0), scaling(3.0), {"x": "y"})
+    assert [whole.constants()[node.inputs[1]] for node in whole.nodes()] == [2, 3]

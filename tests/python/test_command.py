@@ -111,6 +111,7 @@ def test_a_bad_file_is_named_with_its_fault(run, tmp_path, content, message):
         ("", 2, "subcommand"),
         ("run", 2, "MODEL"),
         ("run model.onnx --threads many", 2, "--threads"),
+        ("run model.onnx --strategy fast", 2, "wavefront"),
         ("run absent.onnx", 1, "expected a readable ONNX file"),
         ("run x.npy", 1, "expected an ONNX model"),
         ("run model.onnx", 1, "input 'x' is missing"),

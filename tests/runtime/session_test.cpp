@@ -76,7 +76,7 @@ TEST(Session, LeavesTheCallersFloatingPointStateAloneAndIgnoresIt) {
 TEST(Session, SaysWhatWasExpectedOfAFile) {
   std::ifstream file(RONDEL_DEMO_MODEL, std::ios::binary);
   const std::string model(std::istreambuf_iterator<char>(file), {});
-  const auto load = [](std::string_view bytes) { Session(std::as_bytes(std::span(bytes))); };
+  const auto load = [](std::string_view bytes) { return Session(std::as_bytes(std::span(bytes))); };
   EXPECT_THAT([] { Session("absent.onnx"); },
               refuses_with("'absent.onnx'", "expected a readable ONNX file", "No such file"));
   EXPECT_THAT([] { Session("."); }, refuses_with("expected a readable ONNX file", "directory"));
