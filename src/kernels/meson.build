@@ -21,6 +21,8 @@ foreach name, args : kernel_targets
       '-DRONDEL_TABLE_NAME="@0@"'.format(name.to_lower()),
     ],
     dependencies: [base_dep, highway],
+    # Also in a debug build, or as a subproject of one, where they would be unusably slow.
+    override_options: ['optimization=3'],
   )
 endforeach
 

@@ -48,7 +48,8 @@ float result_of(const Session& session, const Shape& shape) {
   return session.run({{"x", ones}})[0].values<float>()[0];
 }
 
-// Completes nothing until `batch` steps are waiting, and then all of them from Asio handlers.
+// Completes nothing until `batch` steps are waiting, and then all of them from Asio handlers. Steps
+// start in any order, so the batch must be the whole window, or one could be left waiting for ever.
 class Gate {
  public:
   explicit Gate(std::size_t batch) : batch_(batch) {}
@@ -101,7 +102,7 @@ TEST(CustomOperator, AsManyTimestepsAreInFlightAsTheLimitAllows) {
 
 TEST(CustomOperator, WorkInFrontOfAnAsynchronousOneDoesNotWaitForTheRecurrence) {
   GraphBuilder graph;
-  StepNetBuilder net = graph.step_net();
+  StepNetBuilder net = graph.step_net({.max_steps_in_flight = 100});
   const State sum = net.state(graph.constant(Tensor::zeros(DType::kFloat32, {})));
   const Value forked = net.op("Relu", {net.sequence(graph.input({"x"}))});
   net.update(sum, net.op("Add", {net.link(sum), net.op("Mine", {forked})}));
