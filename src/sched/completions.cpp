@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "rondel/error.h"
+#include "base/fail.h"
 
 namespace rondel::sched {
 
@@ -49,7 +49,8 @@ void Completions::start(const OpTask& task, FunctionRef<void(const Completion&)>
   try {
     begin([ticket](std::exception_ptr error) { ticket->report(std::move(error)); });
   } catch (...) {
-    ticket->thrown = std::current_exception();
+    // A copy, so that two threads never hold one exception object.
+    ticket->thrown = std::make_exception_ptr(current_error("as it started"));
     throw;
   }
 }
