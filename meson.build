@@ -15,7 +15,9 @@ add_project_arguments(
   language: 'cpp',
 )
 
-boost = dependency('boost', version: '>=1.74', include_type: 'system')
+# Only headers are used, and Meson's own search for Boost fails where no Boost library is installed.
+cpp.has_header('boost/lockfree/queue.hpp', required: true)
+boost = declare_dependency()
 fmt = dependency('fmt', version: '>=9', include_type: 'system')
 highway = dependency('libhwy', version: '>=1.0.3', include_type: 'system')
 threads = dependency('threads')

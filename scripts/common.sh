@@ -5,7 +5,9 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 use_venv() {
   [[ -x $root/build/venv/bin/pip ]] || python3 -m venv "$root/build/venv"
   source "$root/build/venv/bin/activate"
-  pip install --quiet --disable-pip-version-check meson meson-python 'nanobind>=2.2,<4' numpy "$@"
+  # Debian 12's pip is too old to pass several settings to a build.
+  pip install --quiet --disable-pip-version-check \
+    'pip>=23.1' meson meson-python 'nanobind>=2.2,<4' numpy "$@"
 }
 
 # configure NAME [MESON OPTION]...: sets up build/NAME.
