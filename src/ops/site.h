@@ -91,7 +91,7 @@ struct OpDef {
   int most_inputs;
   // Checks the node, and emits primitives that compute it. Returns its outputs.
   Values (*lower)(Site&);
-  std::string_view attributes = "";  // Those of its newest form, with spaces between.
+  std::string_view attributes{};  // Those of its newest form, with spaces between.
 };
 
 // Stands in for a row, for a call that brings its own lowering.
