@@ -19,6 +19,10 @@ struct Rows {
 using In = Rows<const float>;
 using Out = Rows<float>;
 
+// How packed weights are stored. Sums and activations stay float, except that kInt8 also rounds the
+// other operand of a product, a row at a time.
+enum class Precision : std::uint8_t { kFp32, kF16, kBf16, kInt8 };
+
 // c = bias + a · weights, for some of the columns.
 struct Gemm {
   In a{};

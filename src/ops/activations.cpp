@@ -74,7 +74,7 @@ Values lower_clip(Site& op) {
   return {x};
 }
 
-constexpr std::array kRows{
+constexpr std::array kActivationRows{
     OpDef{"Abs", 1, lower_abs},
     OpDef{"Ceil", 1, lower_plain<kCeil>},
     OpDef{"Clip", 3, lower_clip},
@@ -105,6 +105,6 @@ ValueId softplus(Builder& b, ValueId x) {
   return apply(b, scalar_row<Softplus, float>, {x}, DType::kFloat32);
 }
 
-std::span<const OpDef> activation_operators() { return kRows; }
+std::span<const OpDef> activation_operators() { return kActivationRows; }
 
 }  // namespace rondel::ops

@@ -86,7 +86,7 @@ Values lower_prelu(Site& op) {
 
 using Byte = std::uint8_t;
 
-constexpr std::array kRows{
+constexpr std::array kArithmeticRows{
     OpDef{"Add", 2, lower_pair<add>},
     OpDef{"And", 2, lower_logic<std::logical_and<>, Byte, Byte>},
     OpDef{"Div", 2, lower_pair<divide>},
@@ -142,6 +142,6 @@ ValueId where(Builder& b, ValueId condition, ValueId yes, ValueId no) {
                b.dtype(yes));
 }
 
-std::span<const OpDef> arithmetic_operators() { return kRows; }
+std::span<const OpDef> arithmetic_operators() { return kArithmeticRows; }
 
 }  // namespace rondel::ops

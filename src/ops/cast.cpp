@@ -22,8 +22,8 @@ Values lower_cast(Site& op) {
 
 Values lower_cast_like(Site& op) { return {cast(op.b, op.input(0), op.b.dtype(op.input(1)))}; }
 
-constexpr std::array kRows{OpDef{"Cast", 1, lower_cast, "round_mode saturate to"},
-                           OpDef{"CastLike", 2, lower_cast_like, "round_mode saturate"}};
+constexpr std::array kCastRows{OpDef{"Cast", 1, lower_cast, "round_mode saturate to"},
+                               OpDef{"CastLike", 2, lower_cast_like, "round_mode saturate"}};
 
 }  // namespace
 
@@ -37,6 +37,6 @@ ValueId cast(Builder& b, ValueId x, DType dtype) {
   return apply(b, row, {x}, dtype);
 }
 
-std::span<const OpDef> cast_operators() { return kRows; }
+std::span<const OpDef> cast_operators() { return kCastRows; }
 
 }  // namespace rondel::ops

@@ -169,13 +169,14 @@ Values scan_each_row(Site& op) {
 
 Values lower_scan(Site& op) { return op.opset() < 9 ? scan_each_row(op) : scan(op, op.inputs()); }
 
-constexpr std::array kRows{OpDef{"If", 1, lower_if, "else_branch then_branch"},
-                           OpDef{"Scan", kAnyNumber, lower_scan,
-                                 "body num_scan_inputs scan_input_axes scan_input_directions "
-                                 "scan_output_axes scan_output_directions"}};
+constexpr std::array kControlRows{
+    OpDef{"If", 1, lower_if, "else_branch then_branch"},
+    OpDef{"Scan", kAnyNumber, lower_scan,
+          "body num_scan_inputs scan_input_axes scan_input_directions "
+          "scan_output_axes scan_output_directions"}};
 
 }  // namespace
 
-std::span<const OpDef> control_operators() { return kRows; }
+std::span<const OpDef> control_operators() { return kControlRows; }
 
 }  // namespace rondel::ops

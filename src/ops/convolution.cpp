@@ -131,13 +131,13 @@ Values lower_conv_transpose(Site& op) {
   return convolve(op, rearrange(op.b, {op.floats(1)}, {flip}, shape), window, groups);
 }
 
-constexpr std::array kRows{
+constexpr std::array kConvolutionRows{
     OpDef{"Conv", 3, lower_conv, "auto_pad dilations group kernel_shape pads strides"},
     OpDef{"ConvTranspose", 3, lower_conv_transpose,
           "auto_pad dilations group kernel_shape output_padding output_shape pads strides"}};
 
 }  // namespace
 
-std::span<const OpDef> convolution_operators() { return kRows; }
+std::span<const OpDef> convolution_operators() { return kConvolutionRows; }
 
 }  // namespace rondel::ops

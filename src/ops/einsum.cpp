@@ -156,10 +156,10 @@ Values lower_einsum(Site& op) {
   return {arranged(op.b, total, result)};
 }
 
-constexpr std::array kRows{OpDef{"Einsum", 64, lower_einsum, "equation"}};
+constexpr std::array kEinsumRows{OpDef{"Einsum", 64, lower_einsum, "equation"}};
 
 }  // namespace
 
-std::span<const OpDef> einsum_operators() { return kRows; }
+std::span<const OpDef> einsum_operators() { return kEinsumRows; }
 
 }  // namespace rondel::ops

@@ -14,17 +14,9 @@ int output_count(CellKind kind) {
   return kind == CellKind::kLstm || kind == CellKind::kGruReset ? 2 : 1;
 }
 
-// Inputs: the projection, the states, the weights, and perhaps a bias and the division's selector.
-struct CellForm {
-  CellKind kind;
-  int states;
-  bool has_bias;
-  Division division;
-};
-
 class CellKernel {
  public:
-  CellKernel(const CellForm& form, const Signature& node, const Target& target, Kernel& kernel)
+  CellKernel(const FusedCell& form, const Signature& node, const Target& target, Kernel& kernel)
       : kernels_(&target.kernels),
         states_(form.states),
         division_(form.division),
@@ -132,20 +124,24 @@ class CellKernel {
 
 }  // namespace
 
+Kernel FusedCell::compile(const Signature& node, const Target& target) const {
+  Kernel kernel;
+  kernel.run = CellKernel(*this, node, target, kernel);
+  return kernel;
+}
+
 Values fused_cell(Builder& b, CellKind kind, ValueId projected, const Values& states,
                   ValueId weights, ValueId bias) {
   Values inputs{projected};
   inputs.insert(inputs.end(), states.begin(), states.end());
   inputs.push_back(weights);
   if (bias != kAbsent) inputs.push_back(bias);
-  const CellForm form{kind, static_cast<int>(states.size()), bias != kAbsent,
-                      division_for(b, inputs)};
-  const auto compile = [form](const Signature& node, const Target& target) {
-    Kernel kernel;
-    kernel.run = CellKernel(form, node, target, kernel);
-    return kernel;
-  };
-  return b.emit(std::make_shared<OpaquePrimitive>(compile), std::move(inputs),
+  auto cell = std::make_shared<FusedCell>();
+  cell->kind = kind;
+  cell->states = static_cast<int>(states.size());
+  cell->has_bias = bias != kAbsent;
+  cell->division = division_for(b, inputs);
+  return b.emit(std::move(cell), std::move(inputs),
                 std::vector(output_count(kind), b.type(states[0])));
 }
 

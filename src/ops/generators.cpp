@@ -96,14 +96,15 @@ Values lower_range(Site& op) {
   return {add(b, scaled, only_element(b, op.input(0)))};
 }
 
-constexpr std::array kRows{OpDef{"Constant", 0, lower_constant,
-                                 "sparse_value value value_float value_floats value_int value_ints "
-                                 "value_string value_strings"},
-                           OpDef{"ConstantOfShape", 1, lower_constant_of_shape, "value"},
-                           OpDef{"Range", 3, lower_range, "stash_type"}};
+constexpr std::array kGeneratorRows{
+    OpDef{"Constant", 0, lower_constant,
+          "sparse_value value value_float value_floats value_int value_ints "
+          "value_string value_strings"},
+    OpDef{"ConstantOfShape", 1, lower_constant_of_shape, "value"},
+    OpDef{"Range", 3, lower_range, "stash_type"}};
 
 }  // namespace
 
-std::span<const OpDef> generator_operators() { return kRows; }
+std::span<const OpDef> generator_operators() { return kGeneratorRows; }
 
 }  // namespace rondel::ops

@@ -174,11 +174,11 @@ Values lower_scatter_nd(Site& op) {
   return {rearrange(b, {op.input(0), op.input(2)}, std::move(moves), data.shape)};
 }
 
-constexpr std::array kRows{OpDef{"Gather", 2, lower_gather, "axis"},
-                           OpDef{"ScatterND", 3, lower_scatter_nd, "reduction"}};
+constexpr std::array kIndexingRows{OpDef{"Gather", 2, lower_gather, "axis"},
+                                   OpDef{"ScatterND", 3, lower_scatter_nd, "reduction"}};
 
 }  // namespace
 
-std::span<const OpDef> indexing_operators() { return kRows; }
+std::span<const OpDef> indexing_operators() { return kIndexingRows; }
 
 }  // namespace rondel::ops

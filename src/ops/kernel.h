@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "base/integers.h"
+#include "ops/run_context.h"
 #include "rondel/custom_operator.h"
 
 namespace rondel::ops {
@@ -21,7 +22,8 @@ struct Call {
   Index steps = 1;
   Index position = 0;  // How many steps of the run came before.
   std::byte* scratch = nullptr;
-  int threads = 1;  // How many it may divide its outputs among.
+  int threads = 1;                      // How many it may divide its outputs among.
+  const RunContext* context = nullptr;  // Null for a plain run.
 
   template <class T>
   [[nodiscard]] const T* in(int input, Index step = 0) const noexcept {

@@ -107,7 +107,7 @@ Values lower_tile(Site& op) {
   return {rearrange(op.b, {op.input(0)}, {move}, to)};
 }
 
-constexpr std::array kRows{
+constexpr std::array kLayoutRows{
     OpDef{"Concat", kAnyNumber, lower_concat, "axis"},
     OpDef{"Expand", 2, lower_expand},
     OpDef{"Slice", 5, lower_slice},
@@ -118,6 +118,6 @@ constexpr std::array kRows{
 
 }  // namespace
 
-std::span<const OpDef> layout_operators() { return kRows; }
+std::span<const OpDef> layout_operators() { return kLayoutRows; }
 
 }  // namespace rondel::ops

@@ -187,8 +187,8 @@ Values lower_gemm(Site& op) {
   return {add(b, y, scaled(op.floats(2), "beta"))};
 }
 
-constexpr std::array kRows{OpDef{"Gemm", 3, lower_gemm, "alpha beta transA transB"},
-                           OpDef{"MatMul", 2, lower_matmul}};
+constexpr std::array kMatmulRows{OpDef{"Gemm", 3, lower_gemm, "alpha beta transA transB"},
+                                 OpDef{"MatMul", 2, lower_matmul}};
 
 }  // namespace
 
@@ -260,6 +260,6 @@ kernels::WeightLayout gate_layout(const Shape& weights, Index gates, Index lanes
           .lanes = lanes};
 }
 
-std::span<const OpDef> matmul_operators() { return kRows; }
+std::span<const OpDef> matmul_operators() { return kMatmulRows; }
 
 }  // namespace rondel::ops

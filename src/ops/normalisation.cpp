@@ -113,7 +113,7 @@ Values lower_batch_norm(Site& op) {
   return {add(b, multiply(b, op.floats(0), gain), shift)};
 }
 
-constexpr std::array kRows{
+constexpr std::array kNormalisationRows{
     OpDef{"BatchNormalization", 5, lower_batch_norm, "epsilon momentum training_mode"},
     OpDef{"LayerNormalization", 3, lower_layer_norm, "axis epsilon stash_type"},
     OpDef{"LogSoftmax", 1, lower_softmax<true>, "axis"},
@@ -122,6 +122,6 @@ constexpr std::array kRows{
 
 }  // namespace
 
-std::span<const OpDef> normalisation_operators() { return kRows; }
+std::span<const OpDef> normalisation_operators() { return kNormalisationRows; }
 
 }  // namespace rondel::ops

@@ -114,10 +114,10 @@ Values lower_pad(Site& op) {
   return {x};
 }
 
-constexpr std::array kRows{OpDef{"Pad", 4, lower_pad, "mode"}};
+constexpr std::array kPadRows{OpDef{"Pad", 4, lower_pad, "mode"}};
 
 }  // namespace
 
-std::span<const OpDef> pad_operators() { return kRows; }
+std::span<const OpDef> pad_operators() { return kPadRows; }
 
 }  // namespace rondel::ops

@@ -77,7 +77,7 @@ Values lower_average_pool(Site& op) {
   });
 }
 
-constexpr std::array kRows{
+constexpr std::array kPoolingRows{
     OpDef{"AveragePool", 1, lower_average_pool,
           "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
     OpDef{"MaxPool", 1, lower_max_pool,
@@ -85,6 +85,6 @@ constexpr std::array kRows{
 
 }  // namespace
 
-std::span<const OpDef> pooling_operators() { return kRows; }
+std::span<const OpDef> pooling_operators() { return kPoolingRows; }
 
 }  // namespace rondel::ops

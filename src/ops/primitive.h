@@ -17,6 +17,7 @@ struct Target {
   const kernels::Kernels& kernels;
   WeightCache& weights;
   int threads = 1;  // The most that any call will bring.
+  kernels::Precision precision = kernels::Precision::kFp32;
 };
 
 // A node's shapes and constants.

@@ -169,7 +169,7 @@ Values lower_recurrent(Site& op) {
   return results;
 }
 
-constexpr std::array kRows{
+constexpr std::array kRecurrentRows{
     OpDef{"GRU", 6, lower_recurrent<CellFamily::kGru>,
           "activation_alpha activation_beta activations clip direction hidden_size layout "
           "linear_before_reset"},
@@ -181,6 +181,6 @@ constexpr std::array kRows{
 
 }  // namespace
 
-std::span<const OpDef> recurrent_operators() { return kRows; }
+std::span<const OpDef> recurrent_operators() { return kRecurrentRows; }
 
 }  // namespace rondel::ops

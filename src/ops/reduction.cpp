@@ -121,7 +121,7 @@ Values lower_global_average_pool(Site& op) {
   return {reshape(op.b, mean(op.b, op.floats(0), axes), with_ones(op.shape(0), axes))};
 }
 
-constexpr std::array kRows{
+constexpr std::array kReductionRows{
     OpDef{"GlobalAveragePool", 1, lower_global_average_pool},
     OpDef{"ReduceMax", 2, lower_reduce<fold<scalar::Max>>, "keepdims noop_with_empty_axes"},
     OpDef{"ReduceMean", 2, lower_reduce<mean>, "keepdims noop_with_empty_axes"},
@@ -142,6 +142,6 @@ ValueId reduce_sum(Builder& b, ValueId x, const std::vector<bool>& axes, bool me
   return divide(b, total, cast(b, reshape(b, b.integers({count}), {}), b.dtype(x)));
 }
 
-std::span<const OpDef> reduction_operators() { return kRows; }
+std::span<const OpDef> reduction_operators() { return kReductionRows; }
 
 }  // namespace rondel::ops

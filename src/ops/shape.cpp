@@ -97,7 +97,7 @@ Values lower_unsqueeze(Site& op) {
   return {reshape(op.b, op.input(0), std::move(to))};
 }
 
-constexpr std::array kRows{
+constexpr std::array kShapeRows{
     OpDef{"Dropout", 3, lower_dropout, "seed"},  OpDef{"Flatten", 1, lower_flatten, "axis"},
     OpDef{"Identity", 1, lower_identity},        OpDef{"Reshape", 2, lower_reshape, "allowzero"},
     OpDef{"Shape", 1, lower_shape, "end start"}, OpDef{"Size", 1, lower_size},
@@ -106,6 +106,6 @@ constexpr std::array kRows{
 
 }  // namespace
 
-std::span<const OpDef> shape_operators() { return kRows; }
+std::span<const OpDef> shape_operators() { return kShapeRows; }
 
 }  // namespace rondel::ops

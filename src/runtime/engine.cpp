@@ -14,10 +14,17 @@ namespace {
 // Each probe starts again from the inputs, so their number is bounded.
 constexpr std::size_t kMostProbes = 64;
 
-int checked_threads(const SessionOptions& options) {
-  if (options.precision != "fp32") {
-    fail(ErrorCode::kUnsupported, "expected precision 'fp32', got {}", quote(options.precision));
+kernels::Precision precision_from_name(std::string_view name) {
+  constexpr std::array<std::string_view, 4> kNames{"fp32", "f16", "bf16", "int8"};
+  const auto* found = std::ranges::find(kNames, name);
+  if (found == kNames.end()) {
+    fail(ErrorCode::kUnsupported, "expected a precision of {}, got {}", quote_all(kNames),
+         quote(name));
   }
+  return static_cast<kernels::Precision>(found - kNames.begin());
+}
+
+int checked_threads(const SessionOptions& options) {
   if (options.threads < 0 || options.threads > sched::kMaxThreads) {
     fail(ErrorCode::kInvalidArgument, "expected 1 to {} threads, or 0 for all, got {}",
          sched::kMaxThreads, options.threads);
@@ -40,7 +47,8 @@ Engine::Engine(graph::Model model, const SessionOptions& options)
     : model_(std::move(model)),
       required_(model_.required_inputs()),
       preferences_{options.strategy, options.partition},
-      target_{kernels::select_kernels(), weights_, checked_threads(options)} {
+      target_{kernels::select_kernels(), weights_, checked_threads(options),
+              precision_from_name(options.precision)} {
   const FlushDenormals mode;
   model::place(model_, options, target_);
   passes::prepare(model_.graph, target_);
@@ -66,7 +74,8 @@ std::shared_ptr<const Plan> Engine::resolve(PlanRequest& request, std::vector<bo
   }
 }
 
-std::vector<Tensor> Engine::execute(const Plan& plan, const Inputs& inputs) const {
+std::vector<Tensor> Engine::execute(const Plan& plan, const Inputs& inputs,
+                                    const ops::RunContext* context) const {
   std::vector<Tensor> outputs;
   outputs.reserve(plan.output_types.size());
   for (const TensorType& type : plan.output_types) outputs.emplace_back(type.dtype, type.shape);
@@ -90,7 +99,8 @@ std::vector<Tensor> Engine::execute(const Plan& plan, const Inputs& inputs) cons
     plan.program.run({.inputs = operands.data(),
                       .outputs = operands.data() + plan.inputs.size(),
                       .scratch = workspace->arena.reserve(plan.program.arena_bytes()),
-                      .threads = target_.threads});
+                      .threads = target_.threads,
+                      .context = context});
   }
   const std::lock_guard lock(spare_mutex_);
   spare_.push_back(std::move(workspace));

@@ -31,7 +31,8 @@ class Engine {
                                                     std::vector<bool>* probed = nullptr) const;
 
   // In the order of the plan's output_types.
-  [[nodiscard]] std::vector<Tensor> execute(const Plan& plan, const Inputs& inputs) const;
+  [[nodiscard]] std::vector<Tensor> execute(const Plan& plan, const Inputs& inputs,
+                                            const ops::RunContext* context = nullptr) const;
 
   [[nodiscard]] std::vector<Tensor> run(const Inputs& inputs) const;
 

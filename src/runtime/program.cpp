@@ -15,7 +15,8 @@ using Kind = Buffer::Kind;
 FlatNet compile_body(const graph::StepNet& net, const ops::Target& target,
                      const Preferences& preferences) {
   // Only the outermost loop uses the executor's threads.
-  const ops::Target nested{target.kernels, target.weights, net.steps > 1 ? 1 : target.threads};
+  ops::Target nested = target;
+  if (net.steps > 1) nested.threads = 1;
   return flatten(net, [&](const graph::Graph& body, const graph::Node& node) {
     return compile_node(body, node, node.as<ops::Primitive>() != nullptr ? target : nested,
                         preferences);
@@ -40,10 +41,12 @@ class Program::Runner final : public sched::OperatorRunner {
 
   void run(const sched::OpTask& task) const override {
     if (task.op < links_) return bind(program_.flat_.links[task.op], task);
+    check_for_interruption();
     program_.flat_.ops[task.op - links_].kernel.run(call_for(task));
   }
 
   void start(const sched::OpTask& task, const sched::Completion& done) const override {
+    check_for_interruption();
     program_.flat_.ops[task.op - links_].kernel.start(call_for(task), done);
   }
 
@@ -57,6 +60,11 @@ class Program::Runner final : public sched::OperatorRunner {
   }
 
  private:
+  void check_for_interruption() const {
+    if (outer_.context != nullptr && outer_.context->interrupter != nullptr)
+      outer_.context->interrupter->check();
+  }
+
   [[nodiscard]] ops::Call call_for(const sched::OpTask& task) const noexcept {
     const int index = task.op - links_;
     const FlatOp& op = program_.flat_.ops[index];
@@ -73,7 +81,8 @@ class Program::Runner final : public sched::OperatorRunner {
             .steps = task.count,
             .position = position,
             .scratch = scratch + operand_table_bytes(op),
-            .threads = threads_};
+            .threads = threads_,
+            .context = outer_.context};
   }
 
   [[nodiscard]] std::byte* locate(const Address& address, const sched::OpTask& task,
