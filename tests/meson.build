@@ -33,7 +33,7 @@ test(
       '-ffp-contract=off',
     ],
     dependencies: test_deps,
-    override_options: ['optimization=1'],
+    override_options: ['optimization=g'],
   ),
   timeout: 600,
 )
