@@ -14,6 +14,7 @@ test(
     'graph/test_graphs.cpp',
     'kernels/emulated.cpp',
     'kernels/kernels_test.cpp',
+    'kernels/narrow_test.cpp',
     'model/backend_test.cpp',
     'model/model_test.cpp',
     'ops/custom_test.cpp',

@@ -17,7 +17,7 @@ struct EdgeReport {
 // An operator's descriptor. One node of the model may have become several operators, or none.
 struct OperatorReport {
   std::string name;
-  Annotation annotation;
+  Annotation annotation;  // The user's, or else with the scheme and count that the planner chose.
   std::vector<EdgeReport> dependents;
   int dynamic_inputs = 0;
   int recurrent_inputs = 0;
@@ -42,6 +42,8 @@ struct NetReport {
   std::int64_t arena_bytes = 0;  // Working memory, with that of the nets inside it.
   std::vector<OperatorReport> operators;
   std::vector<ChainReport> chains;
+  int task_threads = 1;    // The threads that take tasks,
+  int kernel_threads = 1;  // and those that each task may divide its kernels among.
 };
 
 struct PlanReport {

@@ -12,6 +12,7 @@
 #include "rondel/model.h"
 #include "rondel/options.h"
 #include "rondel/plan_report.h"
+#include "rondel/profile.h"
 #include "rondel/stream.h"
 #include "rondel/tensor.h"
 #include "rondel/tensor_info.h"
@@ -46,6 +47,10 @@ class Session {
 
   // The plan that run() would use. It runs only what the plan's shapes and branches depend on.
   [[nodiscard]] PlanReport explain(const NamedTensors& feeds) const;
+  // Runs the model about ten times, and times its tasks and operators.
+  [[nodiscard]] Profile profile(const NamedTensors& feeds) const;
+  // Plans for 1 to 64 cores, times that plan's tasks on one thread, and simulates their schedule.
+  [[nodiscard]] Profile simulate(const NamedTensors& feeds, int cores) const;
 
   // Carries a streaming model's state from call to call.
   [[nodiscard]] Stream stream(const StatePairs& states) const;

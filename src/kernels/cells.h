@@ -45,20 +45,23 @@ class CellKernel {
   template <CellKind kKind, class... Passes>
   [[gnu::always_inline]] static void step_with(const CellStep& s, const Passes&... passes) {
     constexpr Index kGates = gate_count(kKind);
-    GemmKernel<V>::run({.a = {s.in[0], s.width},
-                        .weights = s.weights,
-                        .bias = s.bias,
-                        .c = s.product,
-                        .rows = s.rows,
-                        .depth = s.depth,
-                        .columns = {s.units.begin * kGates, s.units.end * kGates},
-                        .backwards = s.backwards});
+    (s.gemm != nullptr ? s.gemm : GemmKernel<V>::run)(
+        {.a = {s.in[0], s.width},
+         .weights = s.weights,
+         .bias = s.bias,
+         .c = s.product,
+         .rows = s.rows,
+         .depth = s.depth,
+         .columns = {s.units.begin * kGates, s.units.end * kGates},
+         .backwards = s.backwards,
+         .places = s.places});
     const Index end = s.units.end;
     for (Index row = 0; row < s.rows; ++row) {
-      const Index at = row * s.width;
+      const auto [at, in_product] =
+          s.places != nullptr ? s.places[row] : RowPlace{row * s.width, row * s.product.stride};
       const float* projected = s.projected + at * kGates;
-      const float* product = s.product.data + row * s.product.stride;
-      const auto run_pass = [&](const auto& pass) {
+      const float* product = s.product.data + in_product;
+      const auto run_pass = [&, at = at](const auto& pass) {
         for (Index unit = s.units.begin; unit < end; unit += V::kLanes) {
           pass(Units{projected + unit * kGates, product + unit * kGates, at + unit});
         }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/kernels.h"
+#include "kernels/tiles.h"
 
 namespace rondel::kernels {
 
@@ -9,8 +10,8 @@ template <class V>
 class CorrelateKernel {
  public:
   static void run(const Correlation& c) noexcept {
-    static constexpr Tiles kTiles = list_tiles();
-    const Index most = kTiles.vectors[c.filters < kMaxFilters ? c.filters : kMaxFilters];
+    static constexpr TileTable<CorrelateKernel> kTiles;
+    const Index most = kTiles.widest(c.filters);
     for (Index done = 0; done < c.positions;) {
       const Index left = (c.positions - done + V::kLanes - 1) / V::kLanes;
       Index vectors = left <= most ? left : (left < 2 * most ? (left + 1) / 2 : most);
@@ -18,8 +19,8 @@ class CorrelateKernel {
       // A last tile that would overrun moves back instead, and computes a few outputs again.
       const Index span = vectors * V::kLanes;
       const Index position = done + span <= c.positions ? done : c.positions - span;
-      for (Index filter = 0; filter < c.filters; filter += kMaxFilters) {
-        const Index filters = c.filters - filter < kMaxFilters ? c.filters - filter : kMaxFilters;
+      for (Index filter = 0; filter < c.filters; filter += kMaxHeight) {
+        const Index filters = c.filters - filter < kMaxHeight ? c.filters - filter : kMaxHeight;
         kTiles.by_shape[filters][vectors](c, filter, position);
       }
       done = position + span;
@@ -27,13 +28,14 @@ class CorrelateKernel {
   }
 
  private:
+  friend TileTable<CorrelateKernel>;
   using Vec = typename V::Vec;
   using Tile = void (*)(const Correlation&, Index filter, Index position) noexcept;
-  static constexpr int kMaxFilters = 4;
+  static constexpr int kMaxHeight = 4;
   static constexpr int kMaxVectors = 8;
 
-  static constexpr int vectors_for(int filters) {
-    return filters == 1 ? kMaxVectors : V::kAccumulators / kMaxFilters;
+  static constexpr int width_for(int filters) {
+    return filters == 1 ? kMaxVectors : V::kAccumulators / kMaxHeight;
   }
 
   template <int kFilters, int kVectors>
@@ -68,24 +70,6 @@ class CorrelateKernel {
 #pragma GCC unroll 8
       for (int v = 0; v < kVectors; ++v) V::store(y + f * stride + v * V::kLanes, sums[f][v]);
     }
-  }
-
-  struct Tiles {
-    Tile by_shape[kMaxFilters + 1][kMaxVectors + 1] = {};
-    Index vectors[kMaxFilters + 1] = {};
-  };
-
-  template <int kFilters = kMaxFilters, int kVectors = vectors_for(kFilters)>
-  static constexpr Tiles list_tiles() {
-    Tiles tiles;
-    if constexpr (kVectors > 1) {
-      tiles = list_tiles<kFilters, kVectors - 1>();
-    } else if constexpr (kFilters > 1) {
-      tiles = list_tiles<kFilters - 1>();
-    }
-    tiles.by_shape[kFilters][kVectors] = tile<kFilters, kVectors>;
-    tiles.vectors[kFilters] = kVectors;
-    return tiles;
   }
 };
 

@@ -1,38 +1,59 @@
-// Matrix products on packed weights, from one row (a step at batch 1) to thousands.
+// Matrix products on packed float weights, from one row (a step at batch 1) to thousands.
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/kernels.h"
+#include "kernels/tiles.h"
 
 namespace rondel::kernels {
 
-template <class V>
+template <class V, Precision kPrecision = Precision::kFp32>
 class GemmKernel {
  public:
   [[gnu::noinline]] static void run(const Gemm& g) noexcept {
-    if (g.rows <= kMaxRows) {
-      if (g.rows > 0) run_rows(g, 0, g.rows);
+    if (g.rows <= kMaxHeight) {
+      if (g.rows > 0) Tiles::template cover<GemmKernel>(g, g, 0, g.rows);
       return;
     }
     // A band of `a` stays in L2 while the weights stream past it.
     const Index bands = g.rows * g.depth / kBandFloats + 1;
-    const Index band_rows = ((g.rows - 1) / bands / kMaxRows + 1) * kMaxRows;
+    const Index band_rows = ((g.rows - 1) / bands / kMaxHeight + 1) * kMaxHeight;
     for (Index row = 0; row < g.rows; row += band_rows) {
-      run_rows(g, row, g.rows - row < band_rows ? g.rows - row : band_rows);
+      Tiles::template cover<GemmKernel>(g, g, row,
+                                        g.rows - row < band_rows ? g.rows - row : band_rows);
     }
   }
 
  private:
+  friend TileTable<GemmKernel>;
+  friend ProductTiles<V>;
+  using Tiles = ProductTiles<V>;
   using Vec = typename V::Vec;
   using Tile = void (*)(const Gemm&, Index row, Index column) noexcept;
-  static constexpr Index kPanel = 2 * V::kLanes;
-  static constexpr int kMaxRows = 6;
-  static constexpr int kMaxPanels = 6;
+  using Weight = std::conditional_t<kPrecision == Precision::kFp32, float, std::uint16_t>;
+
+  static constexpr Index kPanel = Tiles::kPanel;
+  static constexpr int kMaxHeight = 6;
+  // Narrow weights need registers for their conversion.
+  static constexpr int kMaxPanels = kPrecision == Precision::kFp32 ? 6 : 4;
   static constexpr Index kBandFloats = Index{40} * 1024;
 
   // A tile of few rows takes more panels, to keep enough independent sums to hide FMA's latency.
-  static constexpr int panels_for(int rows) {
+  static constexpr int width_for(int rows) {
     const int panels = V::kAccumulators / (2 * rows);
     return panels < kMaxPanels ? panels : kMaxPanels;
+  }
+
+  // One of the two vectors in a panel's row.
+  [[gnu::always_inline]] static Vec load_weights(const Weight* row, int half) noexcept {
+    if constexpr (kPrecision == Precision::kFp32) {
+      return V::load(row + half * V::kLanes);
+    } else if constexpr (kPrecision == Precision::kF16) {
+      return V::load_f16(row + half * V::kLanes);
+    } else {
+      return half == 0 ? V::low_bf16(V::load_ints(row)) : V::high_bf16(V::load_ints(row));
+    }
   }
 
   // Every output is summed in depth order from its bias, whatever the tile's shape.
@@ -46,20 +67,20 @@ class GemmKernel {
 #pragma GCC unroll 6
       for (int r = 0; r < kRows; ++r) sums[r][v] = bias;
     }
+
+    const float* a[kRows];
+#pragma GCC unroll 6
+    for (int r = 0; r < kRows; ++r) a[r] = g.a.data + Tiles::place_of(g, row + r).a;
     const Index depth = g.depth;
-    const Index a_stride = g.a.stride;
-    const float* a = g.a.data + row * a_stride;
-    const float* w = g.weights + column * depth;
+    const Weight* w = static_cast<const Weight*>(g.weights) + column * depth;
 #pragma GCC unroll 2
-    for (Index k = 0; k < depth; ++k, ++a, w += kPanel) {
-      const auto weight = [&](int v) {
-        return V::load(w + v / 2 * depth * kPanel + v % 2 * V::kLanes);
-      };
+    for (Index k = 0; k < depth; ++k, w += kPanel) {
+      const auto weight = [&](int v) { return load_weights(w + v / 2 * depth * kPanel, v % 2); };
       // Whichever operand has fewer vectors is held in registers.
       if constexpr (kRows < kVectors) {
         Vec x[kRows];
 #pragma GCC unroll 6
-        for (int r = 0; r < kRows; ++r) x[r] = V::splat(a[r * a_stride]);
+        for (int r = 0; r < kRows; ++r) x[r] = V::splat(a[r][k]);
 #pragma GCC unroll 12
         for (int v = 0; v < kVectors; ++v) {
           const Vec y = weight(v);
@@ -72,69 +93,14 @@ class GemmKernel {
         for (int v = 0; v < kVectors; ++v) y[v] = weight(v);
 #pragma GCC unroll 6
         for (int r = 0; r < kRows; ++r) {
-          const Vec x = V::splat(a[r * a_stride]);
+          const Vec x = V::splat(a[r][k]);
 #pragma GCC unroll 12
           for (int v = 0; v < kVectors; ++v) sums[r][v] = V::mul_add(x, y[v], sums[r][v]);
         }
       }
     }
-    const Index c_stride = g.c.stride;
-    const Index columns_left = g.columns.end - column;
-    float* c = g.c.data + row * c_stride + column;
-#pragma GCC unroll 12
-    for (int v = 0; v < kVectors; ++v) {
-      const Index left = columns_left - v * V::kLanes;
-      if (v < kVectors - 2 || left >= V::kLanes) {
-#pragma GCC unroll 6
-        for (int r = 0; r < kRows; ++r) V::store(c + r * c_stride + v * V::kLanes, sums[r][v]);
-      } else if (left > 0) {
-#pragma GCC unroll 6
-        for (int r = 0; r < kRows; ++r) {
-          V::store_n(c + r * c_stride + v * V::kLanes, sums[r][v], left);
-        }
-      }
-    }
-  }
-
-  struct Tiles {
-    Tile by_shape[kMaxRows + 1][kMaxPanels + 1] = {};
-    Index panels[kMaxRows + 1] = {};
-  };
-
-  template <int kRows = kMaxRows, int kPanels = panels_for(kRows)>
-  static constexpr Tiles list_tiles() {
-    Tiles tiles;
-    if constexpr (kPanels > 1) {
-      tiles = list_tiles<kRows, kPanels - 1>();
-    } else if constexpr (kRows > 1) {
-      tiles = list_tiles<kRows - 1>();
-    }
-    tiles.by_shape[kRows][kPanels] = tile<kRows, kPanels>;
-    tiles.panels[kRows] = kPanels;
-    return tiles;
-  }
-
-  // The next share when `left` items go in pieces of at most `most`. The last two are evened out,
-  // since a narrow remainder would be bound by latency.
-  static Index next_piece(Index left, Index most) noexcept {
-    if (left <= most) return left;
-    return left < 2 * most ? (left + 1) / 2 : most;
-  }
-
-  static void run_rows(const Gemm& g, Index first_row, Index rows) noexcept {
-    static constexpr Tiles kTiles = list_tiles();
-    const Index most_panels = kTiles.panels[rows < kMaxRows ? rows : kMaxRows];
-    const Index panels = (g.columns.end - g.columns.begin + kPanel - 1) / kPanel;
-    for (Index done = 0; done < panels;) {
-      const Index width = next_piece(panels - done, most_panels);
-      const Index column = g.columns.begin + (g.backwards ? panels - done - width : done) * kPanel;
-      for (Index row = 0; row < rows;) {
-        const Index height = next_piece(rows - row, kMaxRows);
-        kTiles.by_shape[height][width](g, first_row + row, column);
-        row += height;
-      }
-      done += width;
-    }
+    Tiles::template store<kRows, kVectors>(g, row, column,
+                                           [&](int r, int v) { return sums[r][v]; });
   }
 };
 

@@ -23,11 +23,20 @@ using Out = Rows<float>;
 // other operand of a product, a row at a time.
 enum class Precision : std::uint8_t { kFp32, kF16, kBf16, kInt8 };
 
+// An 8-bit product rounds its rows on the stack, which bounds their length.
+inline constexpr Index kMostInt8Depth = 8192;
+
+// Where one row of a product is, in floats from the start of `a` and of `c`.
+struct RowPlace {
+  Index a;
+  Index c;
+};
+
 // c = bias + a · weights, for some of the columns.
 struct Gemm {
   In a{};
-  const float* weights = nullptr;  // From pack_weights().
-  const float* bias = nullptr;     // Null, or padded to whole panels.
+  const void* weights = nullptr;  // From pack_weights(), or narrow_weights().
+  const float* bias = nullptr;    // Null, or padded to whole panels.
   Out c{};
   Index rows = 0;
   Index depth = 0;
@@ -35,7 +44,9 @@ struct Gemm {
   // Takes the panels last to first. Alternating this reuses what the cache holds from the last
   // call.
   bool backwards = false;
+  const RowPlace* places = nullptr;  // If set, one for each row, in place of the strides.
 };
+using GemmFunction = void (*)(const Gemm&) noexcept;
 
 // The cells. A state is [rows, width], its width padded to whole vectors. Gates are
 // [rows, gates · width], interleaved a vector at a time so that a range of units is contiguous.
@@ -59,7 +70,7 @@ struct CellStep {
   const float* projected = nullptr;  // The input's share of the gates.
   const float* in[3] = {};
   float* out[2] = {};
-  const float* weights = nullptr;
+  const void* weights = nullptr;
   const float* bias = nullptr;  // Added to the product. Null, or padded to whole panels.
   Out product{};                // Scratch, of whole panels.
   Index rows = 0;
@@ -67,6 +78,8 @@ struct CellStep {
   Index width = 0;
   Range units{};  // Must begin on a panel.
   bool backwards = false;
+  const RowPlace* places = nullptr;  // If set, where each row is in a state and in `product`.
+  GemmFunction gemm = nullptr;       // For the weights' precision. Null for float.
 };
 
 // y[f, p] = bias[f] + Σ_t weights[f, t] · x[offsets[t] + p]: a convolution over flattened planes.
@@ -128,7 +141,11 @@ struct LayerNorm {
 struct Kernels {
   const char* name;
   Index lanes;
-  void (*gemm)(const Gemm&) noexcept;
+  GemmFunction gemm;
+  GemmFunction gemm_f16;
+  GemmFunction gemm_bf16;
+  GemmFunction gemm_int8;
+  GemmFunction gemm_vnni;  // Or null. It replaces gemm_int8 if the processor can run it.
   void (*cell)(const CellStep&) noexcept;
   void (*correlate)(const Correlation&) noexcept;
   void (*unary)(const Unary&, In x, Out y, Index rows, Index columns) noexcept;
@@ -138,6 +155,8 @@ struct Kernels {
   void (*sum_rows)(In x, float* y, float scale, Index rows, Index columns) noexcept;
   void (*softmax)(bool logarithm, In x, Out y, Index rows, Index columns) noexcept;
   void (*layer_norm)(const LayerNorm&, In x, Out y, Index rows, Index columns) noexcept;
+
+  [[nodiscard]] GemmFunction gemm_for(Precision precision) const noexcept;
 
   // Weights are packed in panels of this many columns.
   [[nodiscard]] constexpr Index panel() const noexcept { return 2 * lanes; }

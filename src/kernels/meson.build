@@ -29,6 +29,7 @@ endforeach
 kernels_dep = declare_dependency(
   link_with: static_library(
     'kernels',
+    'narrow.cpp',
     'pack.cpp',
     'select.cpp',
     link_with: kernel_tables,

@@ -6,6 +6,10 @@
 #include <string>
 #include <vector>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include "base/fail.h"
 #include "kernels/kernels.h"
 
@@ -15,6 +19,36 @@ namespace rondel::kernels {
 extern const Kernels kAvx512Kernels;
 extern const Kernels kAvx2Kernels;
 extern const Kernels kPortableKernels;
+
+namespace {
+
+// AVX-512 and AVX2 each have their own form of VNNI.
+bool has_vnni([[maybe_unused]] Index lanes) noexcept {
+#if defined(__x86_64__)
+  static const std::array<bool, 2> forms = [] {
+    unsigned a = 0;
+    unsigned b = 0;
+    unsigned c = 0;
+    unsigned d = 0;
+    const bool wide = __get_cpuid_count(7, 0, &a, &b, &c, &d) != 0 && (c & bit_AVX512VNNI) != 0;
+    const bool narrow =
+        a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) != 0 && (a & bit_AVXVNNI) != 0;
+    return std::array{narrow, wide};
+  }();
+  return forms[lanes == 16 ? 1 : 0];
+#else
+  return false;
+#endif
+}
+
+}  // namespace
+
+GemmFunction Kernels::gemm_for(Precision precision) const noexcept {
+  if (precision == Precision::kFp32) return gemm;
+  if (precision == Precision::kInt8)
+    return gemm_vnni != nullptr && has_vnni(lanes) ? gemm_vnni : gemm_int8;
+  return precision == Precision::kF16 ? gemm_f16 : gemm_bf16;
+}
 
 std::span<const Kernels* const> runnable_kernels() {
   static const std::vector<const Kernels*> runnable = [] {

@@ -76,7 +76,72 @@ struct Native {
   }
   static float sum(Vec x) { return hn::GetLane(hn::SumOfLanes(Tag{}, x)); }
   static float largest(Vec x) { return hn::GetLane(hn::MaxOfLanes(Tag{}, x)); }
+
+  // For narrow weights. Memory is read as bytes, which may alias anything.
+  using IntTag = hn::RebindToSigned<Tag>;
+  using Ints = hn::Vec<IntTag>;
+  static Ints splat_int(std::int32_t x) { return hn::Set(IntTag{}, x); }
+  static Ints load_ints(const void* p) {
+    Ints x;
+    __builtin_memcpy(&x.raw, p, sizeof x.raw);
+    return x;
+  }
+  static Vec to_floats(Ints x) { return hn::ConvertTo(Tag{}, x); }
+  static Vec low_bf16(Ints x) { return hn::BitCast(Tag{}, hn::ShiftLeft<16>(x)); }
+  static Vec high_bf16(Ints x) { return hn::BitCast(Tag{}, hn::And(x, splat_int(-65536))); }
+  static Vec load_f16(const std::uint16_t* p) {
+    return hn::PromoteTo(Tag{}, hn::LoadU(hn::Rebind<hwy::float16_t, Tag>{},
+                                          reinterpret_cast<const hwy::float16_t*>(p)));
+  }
+  // Rounds to bytes from 0 to 255.
+  static void store_levels(std::uint8_t* p, Vec x) {
+    const hn::Rebind<std::uint8_t, Tag> bytes;
+    hn::StoreU(hn::DemoteTo(bytes, hn::NearestInt(x)), bytes, p);
+  }
+
+  // Adds to each lane the dot product of its four levels, less kLevelOffset, and its four signed
+  // weights. No two neighbouring products overflow 16 bits: narrow_weights() sees to that.
+  static constexpr float kLevelOffset = HWY_TARGET == HWY_NEON ? 128 : 0;
+  static Ints add_dot(Ints sums, Ints levels, Ints weights) {
+#if HWY_TARGET <= HWY_AVX3
+    return sums + Ints{_mm512_madd_epi16(_mm512_maddubs_epi16(levels.raw, weights.raw),
+                                         _mm512_set1_epi16(1))};
+#elif HWY_TARGET == HWY_AVX2
+    sums += Ints{
+        _mm256_madd_epi16(_mm256_maddubs_epi16(levels.raw, weights.raw), _mm256_set1_epi16(1))};
+    asm("" : "+x"(sums.raw));  // Or GCC regroups the additions, and runs out of registers.
+    return sums;
+#elif HWY_TARGET == HWY_NEON
+    const int8x16_t x = veorq_s8(vreinterpretq_s8_s32(levels.raw), vdupq_n_s8(-128));
+    const int8x16_t w = vreinterpretq_s8_s32(weights.raw);
+    return Ints(vpadalq_s16(
+        sums.raw, vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(w)), vmull_high_s8(x, w))));
+#else
+    for (int shift = 0; shift < 32; shift += 8) {
+      sums += hn::And(hn::ShiftRightSame(levels, shift), splat_int(255)) *
+              hn::ShiftRight<24>(hn::ShiftLeftSame(weights, 24 - shift));
+    }
+    return sums;
+#endif
+  }
 };
+
+#if HWY_TARGET <= HWY_AVX2
+// The instruction is written out, so that no compiler flag lets VNNI into the other kernels.
+struct WithVnni : Native {
+  static Ints add_dot(Ints sums, Ints levels, Ints weights) {
+#if HWY_TARGET <= HWY_AVX3
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(levels.raw), "v"(weights.raw));
+#else
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(levels.raw), "x"(weights.raw));
+#endif
+    return sums;
+  }
+};
+constexpr GemmFunction kVnniGemm = Int8GemmKernel<WithVnni>::run;
+#else
+constexpr GemmFunction kVnniGemm = nullptr;
+#endif
 
 #ifdef RONDEL_LANES
 static_assert(Native::kLanes == RONDEL_LANES, "the compiler flags did not select this target");
@@ -84,6 +149,6 @@ static_assert(Native::kLanes == RONDEL_LANES, "the compiler flags did not select
 
 }  // namespace
 
-extern constinit const Kernels RONDEL_TABLE = make_kernels<Native>(RONDEL_TABLE_NAME);
+extern constinit const Kernels RONDEL_TABLE = make_kernels<Native>(RONDEL_TABLE_NAME, kVnniGemm);
 
 }  // namespace rondel::kernels

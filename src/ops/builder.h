@@ -64,6 +64,7 @@ class Builder {
     std::string label;
     std::shared_ptr<const Annotation> annotation;
     ValueId selector = kAbsent;  // The annotation's key or length.
+    ValueId mask = kAbsent;      // In a ragged recurrence, which rows of the batch are live.
   } origin;
 
  private:

@@ -33,6 +33,11 @@ class Cell {
   // The states' width: the units, padded to whole vectors if a fused kernel computes the step.
   [[nodiscard]] Index state_width(const Builder& b) const noexcept;
 
+  // Whether step() itself keeps the states of the rows that the builder's mask leaves out.
+  [[nodiscard]] bool keeps_masked_rows(const Builder& b) const noexcept {
+    return fused_ && (!b.origin.annotation || b.origin.annotation->scheme == Scheme::kNone);
+  }
+
   // The next states (h, and for an LSTM c) from x of [batch, features] and the present ones.
   [[nodiscard]] Values step(Builder& b, ValueId x, const CellWeights& w,
                             const Values& states) const;

@@ -4,12 +4,19 @@
 #include <algorithm>
 
 #include "base/integers.h"
+#include "kernels/kernels.h"
 
 namespace rondel::ops::cost {
 
 // Two vector FMAs a cycle at 3 GHz. Most AVX-512 cores gain less than their width suggests.
 [[nodiscard]] constexpr double multiply_add_ns(Index count, Index lanes) noexcept {
   return static_cast<double>(count) / (6.0 * static_cast<double>(std::min<Index>(lanes, 10)));
+}
+
+// An 8-bit product does twice as much in a cycle.
+[[nodiscard]] constexpr double product_ns(Index count, Index lanes,
+                                          kernels::Precision precision) noexcept {
+  return multiply_add_ns(count, lanes) / (precision == kernels::Precision::kInt8 ? 2 : 1);
 }
 
 // Reading from L2 or L3.
@@ -21,6 +28,12 @@ namespace rondel::ops::cost {
 [[nodiscard]] constexpr double map_ns(Index elements, Index operations = 3) noexcept {
   return 10 + static_cast<double>(elements * operations) / 48;
 }
+
+inline constexpr double kHandOverNs =
+    600;  // A task on another core: the queue, and its first misses.
+inline constexpr double kMeetingNs =
+    350;  // A step's results passing between the threads that share it.
+inline constexpr double kWakeNs = 4000;  // Starting and ending a run on several threads.
 
 // The least work worth a thread of its own: bringing in a helper and its data takes about 1 µs.
 inline constexpr double kLeastPartNs = 2000;

@@ -20,8 +20,14 @@ Nest broadcast_loops(const Signature& node) {
 // A kernel from plane(call, step, offsets, row strides, rows, columns). Where a step is one row,
 // the block's steps become the rows of a single call.
 template <class Plane>
-Kernel map_planes(const Signature& node, Nest nest, double step_ns, Plane plane) {
+Kernel map_planes(const Signature& node, Nest nest, double step_ns, PlaneMap map, Plane plane) {
   const int inputs = node.inputs();
+  map.rows = nest.rows().extent;
+  map.columns = nest.columns().extent;
+  for (int i = 0; i < inputs; ++i) {
+    map.row_strides[i] = nest.rows().strides[i];
+    map.one_per_row[i] = nest.columns().strides[i] == 0;
+  }
   const auto run = [nest = std::move(nest), inputs, step_ns, plane](const Call& call) {
     if (nest.is_one_row() && (call.steps > 1 || call.threads == 1)) {
       Nest::Offsets strides{};
@@ -40,7 +46,9 @@ Kernel map_planes(const Signature& node, Nest nest, double step_ns, Plane plane)
       }
     });
   };
-  return {.run = run, .step_ns = step_ns};
+  Kernel kernel{.run = run, .step_ns = step_ns};
+  if (map.rows * map.columns == node.out().elements()) kernel.map = map;
+  return kernel;
 }
 
 }  // namespace
@@ -55,6 +63,7 @@ double unary_ns(const kernels::Unary& function, Index elements) noexcept {
 
 Kernel UnaryMap::compile(const Signature& node, const Target& target) const {
   return map_planes(node, broadcast_loops(node), unary_ns(function, node.out().elements()),
+                    {.unary = function},
                     [unary = target.kernels.unary, f = function](
                         const Call& call, Index step, const Nest::Offsets& at,
                         const Nest::Offsets& strides, Index rows, Index columns) {
@@ -66,7 +75,7 @@ Kernel UnaryMap::compile(const Signature& node, const Target& target) const {
 Kernel BinaryMap::compile(const Signature& node, const Target& target) const {
   Nest nest = broadcast_loops(node);
   const Nest::Offsets along = nest.columns().strides;
-  return map_planes(node, std::move(nest), cost::map_ns(node.out().elements(), 4),
+  return map_planes(node, std::move(nest), cost::map_ns(node.out().elements(), 4), {.binary = kind},
                     [binary = target.kernels.binary, k = kind, along](
                         const Call& call, Index step, const Nest::Offsets& at,
                         const Nest::Offsets& strides, Index rows, Index columns) {

@@ -1,5 +1,9 @@
 #include "ops/fused_cell.h"
 
+#include <algorithm>
+#include <array>
+#include <utility>
+
 #include "ops/cost.h"
 #include "ops/matmul.h"
 #include "ops/packed_input.h"
@@ -19,6 +23,7 @@ class CellKernel {
   CellKernel(const FusedCell& form, const Signature& node, const Target& target, Kernel& kernel)
       : kernels_(&target.kernels),
         states_(form.states),
+        has_mask_(form.has_mask),
         division_(form.division),
         last_input_(node.inputs() - 1) {
     const CellKind kind = form.kind;
@@ -32,13 +37,15 @@ class CellKernel {
     shape_.width = node.out().shape[1];
     shape_.product.stride = round_up(layout.columns, kernels_->panel());
     kernel.scratch_bytes = shape_.rows * shape_.product.stride * kFloatBytes;
-    weights_ = PackedInput(node, target, 1 + states, layout, 1, kernel.scratch_bytes);
+    weights_ =
+        PackedInput(node, target, 1 + states, layout, 1, kernel.scratch_bytes, target.precision);
+    shape_.gemm = kernels_->gemm_for(weights_.precision());
     if (form.has_bias) {
       bias_ = PackedInput(node, target, 2 + states, bias_layout(layout), 1, kernel.scratch_bytes);
     }
-    const Index weight_count = weights_.matrix_floats();
-    step_ns_ = std::max(cost::multiply_add_ns(shape_.rows * weight_count, kernels_->lanes),
-                        cost::stream_ns(weight_count * kFloatBytes)) +
+    step_ns_ = std::max(cost::product_ns(shape_.rows * weights_.matrix_floats(), kernels_->lanes,
+                                         weights_.precision()),
+                        cost::stream_ns(weights_.matrix_bytes())) +
                cost::map_ns(shape_.rows * layout.columns, 16) + kLatencyNs;
     kernel.step_ns = step_ns_;
     kernel.most_parts = std::max(shape_.width / kShardUnits, shape_.rows / kShardRows);
@@ -52,6 +59,10 @@ class CellKernel {
     const Index steps = varies ? 1 : call.steps;
     for (Index first = 0; first < call.steps; first += steps)
       run_steps(call, {first, first + steps});
+  }
+
+  [[nodiscard]] Division division(Index steps, int threads) const noexcept {
+    return division_.scheme != Scheme::kNone ? division_ : choose_division(threads, steps);
   }
 
  private:
@@ -76,30 +87,33 @@ class CellKernel {
   void run_steps(const Call& call, Range steps) const noexcept {
     kernels::CellStep whole = shape_;
     whole.weights = weights_.get(call, steps.begin);
-    whole.bias = bias_.get(call, steps.begin);
-    const Division division =
-        division_.scheme != Scheme::kNone ? division_ : choose_division(call.threads, steps.size());
+    whole.bias = bias_.floats(call, steps.begin);
+    const Division shares = division(steps.size(), call.threads);
     const auto run_rows = [&](int part) {
-      division.for_each_run(shape_.rows, call, last_input_, steps.begin, part, [&](Range rows) {
-        kernels::CellStep own = whole;
+      kernels::CellStep own = whole;
+      const auto run_all_steps = [&](Range rows, Index every) {
         for (Index step = steps.begin; step < steps.end; ++step)
-          run_step(own, call, step, rows, {0, shape_.width});
-      });
+          run_step(own, call, step, rows, every, {0, shape_.width});
+      };
+      // A ragged batch is often sorted by length, so its rows are dealt out in turn.
+      if (has_mask_) return run_all_steps({part, shape_.rows}, shares.count);
+      shares.for_each_run(shape_.rows, call, last_input_, steps.begin, part,
+                          [&](Range rows) { run_all_steps(rows, 1); });
     };
     const auto run_units = [&](Index round, int part) {
       kernels::CellStep own = whole;
       const Range units =
-          share_of(shape_.width, part, division.count, std::max<Index>(kernels_->panel(), 16));
-      if (units.size() > 0) run_step(own, call, steps.begin + round, {0, shape_.rows}, units);
+          share_of(shape_.width, part, shares.count, std::max<Index>(kernels_->panel(), 16));
+      if (units.size() > 0) run_step(own, call, steps.begin + round, {0, shape_.rows}, 1, units);
     };
-    if (division.scheme == Scheme::kShardByNumber) {
-      sched::run_rounds(division.count, steps.size(), run_units, call.threads);
+    if (shares.scheme == Scheme::kShardByNumber) {
+      sched::run_rounds(shares.count, steps.size(), run_units, call.threads);
     } else {
-      sched::run_parts(division.count, run_rows, call.threads);
+      sched::run_parts(shares.count, run_rows, call.threads);
     }
   }
 
-  void run_step(kernels::CellStep& s, const Call& call, Index step, Range rows,
+  void run_step(kernels::CellStep& s, const Call& call, Index step, Range rows, Index every,
                 Range units) const noexcept {
     const Index at = rows.begin * s.width;
     s.projected = call.in<float>(0, step) + at * gate_count(s.kind);
@@ -109,11 +123,34 @@ class CellKernel {
     s.rows = rows.size();
     s.units = units;
     s.backwards = (call.position + step) % 2 == 1;
-    kernels_->cell(s);
+    if (!has_mask_) return kernels_->cell(s);
+    run_live_rows(s, call.in<std::uint8_t>(last_input_, step) + rows.begin, every);
+  }
+
+  void run_live_rows(kernels::CellStep s, const std::uint8_t* live, Index every) const noexcept {
+    std::array<kernels::RowPlace, 96> places;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    s.places = places.data();
+    const Index rows = std::exchange(s.rows, 0);
+    for (Index row = 0; row < rows; row += every) {
+      if (live[row] != 0) {
+        places[s.rows++] = {row * s.width, row * s.product.stride};
+      } else if (s.kind != CellKind::kGruReset) {
+        const Index at = row * s.width + s.units.begin;
+        const int outputs =
+            output_count(s.kind);  // The states that they follow are the last inputs.
+        for (int i = 0; i < outputs; ++i)
+          std::copy_n(s.in[states_ - outputs + i] + at, s.units.size(), s.out[i] + at);
+      }
+      if (s.rows == std::ssize(places) || (row + every >= rows && s.rows > 0)) {
+        kernels_->cell(s);
+        s.rows = 0;
+      }
+    }
   }
 
   const kernels::Kernels* kernels_;
   int states_;
+  bool has_mask_;
   Division division_;
   int last_input_;
   kernels::CellStep shape_;  // Without its pointers.
@@ -126,7 +163,12 @@ class CellKernel {
 
 Kernel FusedCell::compile(const Signature& node, const Target& target) const {
   Kernel kernel;
-  kernel.run = CellKernel(*this, node, target, kernel);
+  const auto cell = std::make_shared<const CellKernel>(*this, node, target, kernel);
+  kernel.run = [cell](const Call& call) { (*cell)(call); };
+  kernel.sharing = [cell](Index steps, int threads) {
+    const Division shares = cell->division(steps, threads);
+    return Sharing{shares.scheme, shares.count};
+  };
   return kernel;
 }
 
@@ -141,6 +183,8 @@ Values fused_cell(Builder& b, CellKind kind, ValueId projected, const Values& st
   cell->states = static_cast<int>(states.size());
   cell->has_bias = bias != kAbsent;
   cell->division = division_for(b, inputs);
+  cell->has_mask = b.origin.mask != kAbsent && cell->division.scheme == Scheme::kNone;
+  if (cell->has_mask) inputs.push_back(b.origin.mask);
   return b.emit(std::move(cell), std::move(inputs),
                 std::vector(output_count(kind), b.type(states[0])));
 }

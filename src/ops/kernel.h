@@ -2,11 +2,15 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <functional>
+#include <optional>
 
 #include "base/integers.h"
+#include "kernels/kernels.h"
 #include "ops/run_context.h"
+#include "rondel/annotation.h"
 #include "rondel/custom_operator.h"
 
 namespace rondel::ops {
@@ -42,6 +46,22 @@ inline constexpr Index kFloatBytes = sizeof(float);
   return operand.step_bytes / kFloatBytes;
 }
 
+// How a kernel shares one call among threads.
+struct Sharing {
+  Scheme scheme = Scheme::kNone;
+  int parts = 1;
+};
+
+// A vector function of one or two inputs over a single plane of floats.
+struct PlaneMap {
+  kernels::Unary unary{};
+  std::optional<kernels::BinaryKind> binary{};  // In place of `unary`.
+  Index rows = 0;
+  Index columns = 0;
+  std::array<Index, 2> row_strides{};  // Of the inputs. The output is dense.
+  std::array<bool, 2> one_per_row{};
+};
+
 struct Kernel {
   // Safe to call from many threads at once. It allocates nothing, and throws only for bad data.
   std::function<void(const Call&)> run{};
@@ -56,6 +76,11 @@ struct Kernel {
   bool is_divided = false;  // An annotation says how threads share it.
   bool is_sequential = false;   // See sched::OperatorSpec.
   bool reads_timestep = false;  // It uses Call::position.
+
+  // If set, what it will do with a call of that many steps and threads.
+  std::function<Sharing(Index steps, int threads)> sharing{};
+  // If set, this is all that it does, and it can be fused with its like.
+  std::optional<PlaneMap> map{};
 };
 
 // Turns f(call, step) into a kernel's run.

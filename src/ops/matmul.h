@@ -18,6 +18,10 @@ struct MatMul final : ActivatedPrimitive {
   }
 
   bool has_bias = false;
+  // The last input is a bool for each row of `a`. Rows where it is false are skipped, and their
+  // outputs unspecified. Not with a division or an activation.
+  bool has_mask = false;
+  bool keeps_precision = false;  // The session's narrow precision does not apply.
   Division division;
   bool b_is_transposed = false;  // It is [..., columns, depth].
   Index gates = 0;  // If set, the columns are that many gates, and come out as a cell takes them.
@@ -26,7 +30,8 @@ struct MatMul final : ActivatedPrimitive {
 // NumPy's matmul on float32. Throws Error unless the shapes fit.
 ValueId matmul(Builder& b, ValueId x, ValueId y, bool y_is_transposed = false);
 
-// x · weightsᵀ + bias, with weights of [columns, depth]. The bias may be absent.
+// x · weightsᵀ + bias, with weights of [columns, depth]. The bias may be absent. It takes
+// its mask from the builder's origin.
 ValueId linear(Builder& b, ValueId x, ValueId weights, ValueId bias, Index gates = 0);
 
 // How a cell's weights of [gates · units, depth] are packed.

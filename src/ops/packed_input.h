@@ -1,7 +1,6 @@
 #pragma once
 
-#include <memory>
-
+#include "kernels/narrow.h"
 #include "kernels/pack.h"
 #include "ops/primitive.h"
 #include "ops/weight_cache.h"
@@ -15,9 +14,10 @@ class PackedInput {
   // Stands for an input that was left out.
   PackedInput() = default;
 
-  // Claims any scratch it needs by adding to `scratch_bytes`.
+  // Claims any scratch it needs by adding to `scratch_bytes`. Only a constant is ever narrowed.
   PackedInput(const Signature& node, const Target& target, int input,
-              const kernels::WeightLayout& layout, Index count, Index& scratch_bytes)
+              const kernels::WeightLayout& layout, Index count, Index& scratch_bytes,
+              kernels::Precision wanted = kernels::Precision::kFp32)
       : input_(input),
         layout_(layout),
         count_(count),
@@ -25,34 +25,54 @@ class PackedInput {
         source_floats_(node.in(input).elements()),
         scratch_offset_(scratch_bytes) {
     if (const Tensor* weights = node.constant(input)) {
-      constant_ = target.weights.packed(*weights, layout, count, panel_);
+      const bool gains =
+          layout.depth >= kLeastNarrowDepth && source_floats_ / count >= kLeastNarrowWeights;
+      constant_ = target.weights.packed(*weights, layout, count, panel_,
+                                        gains ? wanted : kernels::Precision::kFp32);
+      constant_data_ = constant_->packed.bytes().data();
     } else {
-      scratch_bytes += count * matrix_floats() * kFloatBytes;
+      scratch_bytes += count * matrix_bytes();
     }
   }
 
+  [[nodiscard]] kernels::Precision precision() const noexcept {
+    return constant_ ? constant_->precision : kernels::Precision::kFp32;
+  }
   [[nodiscard]] Index matrix_floats() const noexcept { return packed_floats(layout_, panel_); }
+  [[nodiscard]] Index matrix_bytes() const noexcept {
+    return round_up(layout_.columns, panel_) * kernels::column_bytes(layout_.depth, precision());
+  }
 
   [[nodiscard]] bool varies_by_step(const Call& call) const noexcept {
     return input_ >= 0 && call.inputs[input_].step_bytes != 0;
   }
 
   // Null for an input that was left out.
-  [[nodiscard]] const float* get(const Call& call, Index step) const noexcept {
-    if (constant_ || input_ < 0) return constant_.get();
-    auto* packed = reinterpret_cast<float*>(call.scratch + scratch_offset_);
-    pack_matrices(call.in<float>(input_, step), source_floats_, layout_, count_, panel_, packed);
+  [[nodiscard]] const std::byte* get(const Call& call, Index step) const noexcept {
+    if (constant_ || input_ < 0) return constant_data_;
+    std::byte* packed = call.scratch + scratch_offset_;
+    pack_matrices(call.in<float>(input_, step), source_floats_, layout_, count_, panel_,
+                  reinterpret_cast<float*>(packed));
     return packed;
+  }
+  [[nodiscard]] const float* floats(const Call& call, Index step) const noexcept {
+    return reinterpret_cast<const float*>(get(call, step));
   }
 
  private:
+  // A smaller matrix stays in L1, and narrowing it would cost accuracy and gain no time. The rule
+  // looks at the weights alone, so that neither the batch nor the threads change a result.
+  static constexpr Index kLeastNarrowDepth = 32;
+  static constexpr Index kLeastNarrowWeights = 8192;
+
   int input_ = -1;
   kernels::WeightLayout layout_;
   Index count_ = 0;
   Index panel_ = 1;
   Index source_floats_ = 0;
   Index scratch_offset_ = 0;
-  std::shared_ptr<const float> constant_;
+  std::shared_ptr<const PackedWeights> constant_;
+  const std::byte* constant_data_ = nullptr;
 };
 
 // The layout of the bias that goes with a matrix.

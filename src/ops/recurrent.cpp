@@ -130,13 +130,17 @@ Values run_direction(Builder& b, const Layer& layer, const Cell& cell, Index dir
   Values results = emit_loop(b, layer.steps, inputs, [&](Builder& body, const Values& in) {
     const ValueId lengths = in[6];
     const Values states(in.begin() + 7, in.end());
+    // Past its length a row gives zeros and keeps its state, and the products skip it.
+    const ValueId live =
+        lengths == kAbsent ? kAbsent : less(body, timestep(body, layer.steps, flow), lengths);
+    body.origin.mask = live;
     Values next = cell.step(body, in[0], {in[1], in[2], in[3], in[4], in[5]}, states);
+    body.origin.mask = kAbsent;
     ValueId y = slice(body, next[0], 1, real_units);
-    if (lengths != kAbsent) {  // Past its length a row gives zeros and keeps its state.
-      const ValueId live = less(body, timestep(body, layer.steps, flow), lengths);
-      y = where(body, live, y, body.scalar(0));
-      for (std::size_t i = 0; i < next.size(); ++i) next[i] = where(body, live, next[i], states[i]);
-    }
+    if (live != kAbsent) y = where(body, live, y, body.scalar(0));
+    for (std::size_t i = 0; i < next.size() && live != kAbsent && !cell.keeps_masked_rows(body);
+         ++i)
+      next[i] = where(body, live, next[i], states[i]);
     std::vector<Port> outputs{{y, flow}};
     for (const ValueId state : next) outputs.push_back({state, Flow::kState});
     return outputs;

@@ -1,6 +1,30 @@
 #include "ops/weight_cache.h"
 
+#include "kernels/narrow.h"
+
 namespace rondel::ops {
+namespace {
+
+PackedWeights pack_constant(const Tensor& weights, const kernels::WeightLayout& layout, Index count,
+                            Index panel, kernels::Precision wanted) {
+  const std::span<const float> source = weights.values<float>();
+  const Index panels = count * ceil_div(layout.columns, panel);
+  Tensor floats(DType::kFloat32, {panels, layout.depth, panel});
+  float* packed = floats.mutable_values<float>().data();
+  pack_matrices(source.data(), std::ssize(source), layout, count, panel, packed);
+  if (wanted == kernels::Precision::kFp32 || !kernels::can_narrow(source, layout.depth, wanted)) {
+    return {weights, std::move(floats), kernels::Precision::kFp32};
+  }
+  const Index panel_bytes = panel * kernels::column_bytes(layout.depth, wanted);
+  Tensor narrow(DType::kUint8, {panels, panel_bytes});
+  for (Index i = 0; i < panels; ++i) {
+    kernels::narrow_weights(packed + i * layout.depth * panel, layout.depth, panel, wanted,
+                            narrow.mutable_bytes().data() + i * panel_bytes);
+  }
+  return {weights, std::move(narrow), wanted};
+}
+
+}  // namespace
 
 void pack_matrices(const float* source, Index source_floats, const kernels::WeightLayout& layout,
                    Index count, Index panel, float* packed) noexcept {
@@ -10,26 +34,24 @@ void pack_matrices(const float* source, Index source_floats, const kernels::Weig
   }
 }
 
-std::shared_ptr<const float> WeightCache::packed(const Tensor& weights,
-                                                 const kernels::WeightLayout& layout, Index count,
-                                                 Index panel) {
-  const std::span<const float> source = weights.values<float>();
+std::shared_ptr<const PackedWeights> WeightCache::packed(const Tensor& weights,
+                                                         const kernels::WeightLayout& layout,
+                                                         Index count, Index panel,
+                                                         kernels::Precision wanted) {
   const std::lock_guard lock(mutex_);
   if (entries_.size() >= sweep_at_) {
     std::erase_if(entries_, [](const auto& item) { return item.second.expired(); });
     sweep_at_ = 2 * entries_.size() + 1;
   }
-  std::weak_ptr<const Entry>& slot = entries_[{
-      reinterpret_cast<Index>(source.data()), layout.depth, layout.columns, layout.depth_stride,
-      layout.column_stride, layout.units, layout.gates, layout.lanes, count, panel}];
-  std::shared_ptr<const Entry> entry = slot.lock();
-  if (!entry) {
-    Tensor copy(DType::kFloat32, {count, kernels::packed_floats(layout, panel)});
-    pack_matrices(source.data(), std::ssize(source), layout, count, panel,
-                  copy.mutable_values<float>().data());
-    slot = entry = std::make_shared<const Entry>(Entry{weights, std::move(copy)});
-  }
-  return {entry, entry->packed.values<float>().data()};
+  std::weak_ptr<const PackedWeights>& slot =
+      entries_[{reinterpret_cast<Index>(weights.bytes().data()), layout.depth, layout.columns,
+                layout.depth_stride, layout.column_stride, layout.units, layout.gates, layout.lanes,
+                count, panel, static_cast<Index>(wanted)}];
+  std::shared_ptr<const PackedWeights> entry = slot.lock();
+  if (!entry)
+    slot = entry =
+        std::make_shared<const PackedWeights>(pack_constant(weights, layout, count, panel, wanted));
+  return entry;
 }
 
 }  // namespace rondel::ops

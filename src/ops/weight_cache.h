@@ -5,28 +5,32 @@
 #include <memory>
 #include <mutex>
 
+#include "kernels/kernels.h"
 #include "kernels/pack.h"
 #include "rondel/tensor.h"
 
 namespace rondel::ops {
 
+struct PackedWeights {
+  Tensor source;  // Held so that its address, which is in the cache's key, is not reused.
+  Tensor packed;
+  kernels::Precision precision;
+};
+
 // Packed copies of a session's weights, so that its plans for different shapes share them. A copy
 // lives as long as some plan holds it. Safe to call from many threads.
 class WeightCache {
  public:
-  // `count` matrices that lie one after another in `weights`, each packed.
-  [[nodiscard]] std::shared_ptr<const float> packed(const Tensor& weights,
-                                                    const kernels::WeightLayout& layout,
-                                                    Index count, Index panel);
+  // `count` matrices that lie one after another in `weights`, each packed. They stay float if they
+  // do not fit the precision that is wanted.
+  [[nodiscard]] std::shared_ptr<const PackedWeights> packed(const Tensor& weights,
+                                                            const kernels::WeightLayout& layout,
+                                                            Index count, Index panel,
+                                                            kernels::Precision wanted);
 
  private:
-  struct Entry {
-    Tensor source;  // Held so that its address, which is in the key, is not reused.
-    Tensor packed;
-  };
-
   std::mutex mutex_;
-  std::map<std::array<Index, 10>, std::weak_ptr<const Entry>> entries_;
+  std::map<std::array<Index, 11>, std::weak_ptr<const PackedWeights>> entries_;
   std::size_t sweep_at_ = 0;
 };
 

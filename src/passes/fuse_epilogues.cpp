@@ -104,7 +104,9 @@ class Fuser {
     if (before == nullptr) return;
     const std::shared_ptr<ops::ActivatedPrimitive> fused =
         before->as<ops::ActivatedPrimitive>()->clone();
-    if (fused->activation.kind != UnaryKind::kIdentity) return;
+    const auto* product = before->as<ops::MatMul>();
+    if (fused->activation.kind != UnaryKind::kIdentity || (product != nullptr && product->has_mask))
+      return;
     fused->activation = unary.as<ops::UnaryMap>()->function;
     unary = {before->label, fused, before->inputs, unary.outputs, before->annotation};
   }

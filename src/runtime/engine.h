@@ -25,6 +25,8 @@ class Engine {
   }
   [[nodiscard]] const ops::Target& target() const noexcept { return target_; }
 
+  [[nodiscard]] const Preferences& preferences() const noexcept { return preferences_; }
+
   // The plan that gives the model's outputs for request.inputs. It runs any probes on the way, adds
   // their answers to the request, and marks in `probed` the inputs that they read.
   [[nodiscard]] std::shared_ptr<const Plan> resolve(PlanRequest& request,

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "runtime/compile_node.h"
+#include "runtime/fuse_maps.h"
+#include "runtime/recorder.h"
 #include "sched/serial_executor.h"
 #include "sched/threaded_executor.h"
 
@@ -17,10 +19,15 @@ FlatNet compile_body(const graph::StepNet& net, const ops::Target& target,
   // Only the outermost loop uses the executor's threads.
   ops::Target nested = target;
   if (net.steps > 1) nested.threads = 1;
-  return flatten(net, [&](const graph::Graph& body, const graph::Node& node) {
+  FlatNet flat = flatten(net, [&](const graph::Graph& body, const graph::Node& node) {
     return compile_node(body, node, node.as<ops::Primitive>() != nullptr ? target : nested,
                         preferences);
   });
+  // The reference and the finest partition keep every operator apart.
+  if (preferences.strategy != Strategy::kSerial &&
+      preferences.partition != Partition::kSingleOperators)
+    fuse_maps(flat, target.kernels);
+  return flat;
 }
 
 bool has(const std::vector<Flow>& flows, Flow flow) { return std::ranges::count(flows, flow) > 0; }
@@ -28,7 +35,7 @@ bool has(const std::vector<Flow>& flows, Flow flow) { return std::ranges::count(
 }  // namespace
 
 // One run: turns the executor's tasks into kernel calls.
-class Program::Runner final : public sched::OperatorRunner {
+class Program::Runner : public sched::OperatorRunner {
  public:
   Runner(const Program& program, const ops::Call& outer, Index outer_step)
       : program_(program),
@@ -127,6 +134,30 @@ class Program::Runner final : public sched::OperatorRunner {
   int threads_;
 };
 
+// The same, for a run that is being profiled.
+class Program::TimedRunner final : public Runner, public sched::TaskObserver {
+ public:
+  TimedRunner(const Program& program, const ops::Call& outer, Index outer_step, int net)
+      : Runner(program, outer, outer_step),
+        recorder_(*outer.context->recorder),
+        net_(net),
+        times_operators_(recorder_.times_each_call() || program.net_->steps == 1) {}
+
+  void run(const sched::OpTask& task) const override {
+    if (!times_operators_) return Runner::run(task);
+    recorder_.time_operator(net_, task, [&] { Runner::run(task); });
+  }
+
+  void observe(const sched::OpTask& task, FunctionRef<void()> work) const override {
+    recorder_.time_task(net_, task, work);
+  }
+
+ private:
+  ops::Recorder& recorder_;
+  int net_;
+  bool times_operators_;
+};
+
 Program::Program(std::shared_ptr<const graph::StepNet> net, const ops::Target& target,
                  const Preferences& preferences)
     : net_(std::move(net)),
@@ -157,13 +188,24 @@ Program::Address Program::address_of(const Place& place) const {
 }
 
 void Program::run(const ops::Call& call, Index step) const {
-  const Runner runner(*this, call, step);
+  const ops::Recorder* recorder = call.context != nullptr ? call.context->recorder : nullptr;
+  const int net = recorder != nullptr ? recorder->net_of(*this) : -1;
+  if (net < 0) return execute(Runner(*this, call, step), call.threads, nullptr);
+  ops::Call timed = call;
+  if (!recorder->allows_threads()) timed.threads = 1;
+  const TimedRunner runner(*this, timed, step, net);
+  execute(runner, timed.threads, &runner);
+}
+
+void Program::execute(const Runner& runner, int threads,
+                      const sched::TaskObserver* observer) const {
   const sched::Run run{arrangement_.schedule, runner, net_->steps,
-                       runs_backwards_ ? sched::Direction::kBackward : sched::Direction::kForward};
-  if (is_reference_) {
+                       runs_backwards_ ? sched::Direction::kBackward : sched::Direction::kForward,
+                       observer};
+  if (is_reference_ && observer == nullptr) {
     run_serial(run);
-  } else if (const int seats = std::min(call.threads, arrangement_.seats);
-             seats > 1 || arrangement_.schedule.has_async()) {
+  } else if (const int seats = std::min(threads, arrangement_.seats);
+             seats > 1 || (arrangement_.schedule.has_async() && !is_reference_)) {
     run_threaded(run, seats);
   } else {
     run_blocks(run);

@@ -8,6 +8,7 @@
 #include "runtime/flat_net.h"
 #include "runtime/memory_plan.h"
 #include "runtime/strategy.h"
+#include "sched/serial_executor.h"
 
 namespace rondel::runtime {
 
@@ -30,6 +31,7 @@ class Program {
 
  private:
   class Runner;
+  class TimedRunner;
 
   // An operand is at its base + offset_bytes + slot · slot_bytes + a step's number · step_bytes.
   // In the arena a step is numbered within its block, and in the caller's tensors within the run.
@@ -41,6 +43,7 @@ class Program {
   };
 
   [[nodiscard]] Address address_of(const Place& place) const;
+  void execute(const Runner& runner, int threads, const sched::TaskObserver* observer) const;
 
   std::shared_ptr<const graph::StepNet> net_;
   FlatNet flat_;

@@ -15,6 +15,18 @@ std::vector<EdgeReport> dependents_of(const sched::RNNNetOperator& op) {
   return edges;
 }
 
+void record_sharing(NetReport& net, const Program& program) {
+  const Arrangement& arrangement = program.arrangement();
+  net.task_threads = arrangement.seats;
+  net.kernel_threads = arrangement.kernel_threads;
+  for_each_call(program.flat(), arrangement, [&](int op, const CallShare& share) {
+    Annotation& annotation = net.operators[op].annotation;
+    if (annotation.scheme != Scheme::kNone || share.sharing.parts == 1) return;
+    annotation.scheme = share.sharing.scheme;
+    annotation.count = share.sharing.parts;
+  });
+}
+
 int add_net(PlanReport& report, const Program& program) {
   const int index = static_cast<int>(report.nets.size());
   report.nets.emplace_back();
@@ -46,6 +58,7 @@ int add_net(PlanReport& report, const Program& program) {
       stage.for_each_operator([&](int op) { own.operators.push_back(op); });
     }
   }
+  record_sharing(net, program);
   report.nets[index] = std::move(net);
   return index;
 }

@@ -10,19 +10,29 @@
 namespace rondel::runtime {
 namespace {
 
+using ops::cost::kHandOverNs;
+using ops::cost::kMeetingNs;
+using ops::cost::kWakeNs;
 using sched::Chain;
 using sched::Schedule;
 using sched::Stage;
 
-constexpr double kCallNs = 12;       // Finding a kernel's operands and entering it.
-constexpr double kHandOverNs = 600;  // A task on another core: the queue, and its first misses.
-constexpr double kMeetingNs = 350;   // A step's results passing between the threads that share it.
-constexpr double kWakeNs = 4000;     // Starting and ending a run on several threads.
+constexpr double kCallNs = 12;              // Finding a kernel's operands and entering it.
 constexpr double kBlockBytes = 192 * 1024;  // One chain's share of a block should stay in L2.
 constexpr Index kLongestBlock = 256;
 // Asynchronous operators wait rather than work, so many steps are worth having in flight.
 constexpr Index kMostAsyncSteps = 128;
 constexpr Index kAsyncRingBytes = 8 << 20;
+
+CallShare share_call(const ops::Kernel& kernel, Index steps, int threads) {
+  const int parts =
+      ops::cost::parts_for(kernel.step_ns, std::min<Index>(threads, kernel.most_parts));
+  const ops::Sharing sharing =
+      kernel.sharing ? kernel.sharing(steps, threads) : ops::Sharing{Scheme::kShardByNumber, parts};
+  if (std::min(sharing.parts, threads) == 1) return {};
+  const bool meets_each_step = sharing.scheme == Scheme::kShardByNumber && kernel.is_sequential;
+  return {sharing, kMeetingNs * static_cast<double>(meets_each_step ? 2 + steps : 3)};
+}
 
 class Estimator {
  public:
@@ -175,7 +185,7 @@ class Estimator {
     return has_async() ? 1 : even_block(longest_block(), 1);
   }
 
-  // A chain's time over the whole run. This follows the rules by which kernels divide their work.
+  // A chain's time over the whole run.
   [[nodiscard]] double chain_ns(const Chain& chain, Index block, int threads) const {
     const auto steps = static_cast<double>(steps_);
     double total_ns = 0;
@@ -186,16 +196,11 @@ class Estimator {
           total_ns += steps * std::max(kernel.threaded_ns, kernel.step_ns / threads);
           continue;
         }
-        const double calls = stage.recurrent ? steps : blocks_of(block);
-        const double call_ns = stage.recurrent
-                                   ? spec_.operators[op].cost_ns
-                                   : kernel.step_ns * steps / calls + kernel.call_ns / 2 + kCallNs;
-        const bool helpers_stay = stage.recurrent && !stage.stepwise;
-        const int parts =
-            ops::cost::parts_for(call_ns, std::min<Index>(threads, kernel.most_parts),
-                                 helpers_stay ? ops::cost::kLeastRoundNs : ops::cost::kLeastPartNs);
-        const double meeting_ns = helpers_stay ? kMeetingNs : 3 * kMeetingNs;
-        total_ns += calls * (call_ns / parts + (parts > 1 ? meeting_ns : 0));
+        const double calls = stage.stepwise ? steps : blocks_of(block);
+        const double work_ns = steps * spec_.operators[op].cost_ns +
+                               (stage.stepwise ? 0 : calls * (kernel.call_ns / 2 + kCallNs));
+        const CallShare share = share_call(kernel, stage.stepwise ? 1 : block, threads);
+        total_ns += work_ns / std::min(share.sharing.parts, threads) + calls * share.meeting_ns;
       }
     }
     return total_ns;
@@ -214,13 +219,37 @@ class Estimator {
   Index widest_bytes_ = 1;  // The most working memory that one operator touches in a step.
 };
 
-Arrangement choose(const Estimator& estimator, const FlatNet& flat, Index steps, int threads,
-                   const Preferences& asked) {
+// What an arrangement with one chain comes to, once its kernels have chosen.
+const char* name_of_sharing(const FlatNet& flat, const Arrangement& arrangement) {
+  bool by_units =
+      std::ranges::any_of(flat.ops, [](const FlatOp& op) { return op.kernel.threaded_ns > 0; });
+  bool by_rows = false;
+  for_each_call(flat, arrangement, [&](int op, const CallShare& share) {
+    if (share.sharing.parts == 1) return;
+    const bool is_cell = flat.ops[op - flat.links.size()].kernel.is_sequential;
+    (is_cell && share.sharing.scheme == Scheme::kSplitByBatch ? by_rows : by_units) = true;
+  });
+  if (by_rows) return "a split batch";
+  return by_units ? "sharded" : "one thread";
+}
+
+const char* name_of_overlap(const graph::StepNet& net) {
+  if (net.steps <= 1) return "branches side by side";
+  const auto reads = [&](graph::Flow flow) {
+    return std::ranges::count(net.input_flows, flow) > 0;
+  };
+  return reads(graph::Flow::kForward) && reads(graph::Flow::kBackward)
+             ? "wavefront in both directions"
+             : "wavefront";
+}
+
+Arrangement choose(const Estimator& estimator, const FlatNet& flat, const graph::StepNet& net,
+                   int threads, const Preferences& asked) {
   const auto explained = [](Arrangement choice, const char* name, std::string_view why) {
     choice.reason = fmt::format("{}, as {}", name, why);
     return choice;
   };
-  const char* overlapped = steps > 1 ? "wavefront" : "branches side by side";
+  const char* overlapped = name_of_overlap(net);
   const auto wavefront = [&] { return estimator.wavefront(threads, asked.partition); };
   if (asked.strategy == Strategy::kSerial)
     return explained(estimator.reference(), "serial", "asked");
@@ -241,17 +270,31 @@ Arrangement choose(const Estimator& estimator, const FlatNet& flat, Index steps,
       side_by_side.estimate_ns / 1e3, overlapped, sharded_ns / 1e3, estimator.sharded_ns(1) / 1e3);
   // Branches cannot share memory as one chain does, so they must promise a clear gain.
   const bool overlaps =
-      side_by_side.seats > 1 && side_by_side.estimate_ns < sharded_ns * (steps > 1 ? 1 : 0.8);
-  return overlaps ? explained(std::move(side_by_side), overlapped, estimates)
-                  : explained(estimator.sharded(threads), "sharded", estimates);
+      side_by_side.seats > 1 && side_by_side.estimate_ns < sharded_ns * (net.steps > 1 ? 1 : 0.8);
+  if (overlaps) return explained(std::move(side_by_side), overlapped, estimates);
+  Arrangement shared = estimator.sharded(threads);
+  const char* name = name_of_sharing(flat, shared);
+  return explained(std::move(shared), name, estimates);
 }
 
 }  // namespace
 
+void for_each_call(const FlatNet& flat, const Arrangement& arrangement,
+                   FunctionRef<void(int, const CallShare&)> visit) {
+  for (const Chain& chain : arrangement.schedule.chains()) {
+    for (const Stage& stage : chain.stages) {
+      const Index steps = stage.stepwise ? 1 : arrangement.schedule.block_steps();
+      for (const int op : stage.ops)
+        visit(op, share_call(flat.ops[op - flat.links.size()].kernel, steps,
+                             arrangement.kernel_threads));
+    }
+  }
+}
+
 Arrangement arrange(const FlatNet& flat, const graph::StepNet& net, int threads,
                     const Preferences& preferences) {
   const Estimator estimator(flat, net);
-  Arrangement result = choose(estimator, flat, net.steps, threads, preferences);
+  Arrangement result = choose(estimator, flat, net, threads, preferences);
   result.one_thread_ns = estimator.sharded_ns(1);
   return result;
 }

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/function_ref.h"
 #include "rondel/options.h"
 #include "runtime/flat_net.h"
 #include "sched/schedule.h"
@@ -26,6 +27,16 @@ struct Arrangement {
   // Whether tasks overlap, so that the threaded executor must order them.
   [[nodiscard]] bool uses_executor() const noexcept { return seats > 1 || schedule.has_async(); }
 };
+
+// How the threads share each call of one operator, and what their meeting costs a call.
+struct CallShare {
+  ops::Sharing sharing;
+  double meeting_ns = 0;
+};
+
+// Calls visit(op, share) for each operator but the links, numbered as in the schedule.
+void for_each_call(const FlatNet& flat, const Arrangement& arrangement,
+                   FunctionRef<void(int, const CallShare&)> visit);
 
 // Picks chains, block length and use of threads from the kernels' estimates. The block length has a
 // bound that does not depend on the net's steps, and so has the working memory.

@@ -65,6 +65,28 @@ void run_stepwise(const Run& run, const OpTask& block, const std::vector<int>& o
   }
 }
 
+bool run_stages(const Run& run, const OpTask& task, Completions* completions) {
+  OpTask block = task;
+  for (const Stage& stage : run.schedule.chains()[task.op].stages) {
+    for (const int link : stage.links) run_operator(run, block, link);
+    if (stage.stepwise) {
+      run_stepwise(run, block, stage.ops);
+      continue;
+    }
+    for (const int op : stage.ops) {
+      if (!is_async(run, op)) {
+        run_operator(run, block, op);
+      } else if (completions == nullptr) {
+        run_async_operator(run, task, op);
+      } else {
+        start_operator(run, task, op, *completions);
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
 template <class Visitor>
 void for_each_block(const Run& run, const Visitor& visit) {
   const Index blocks = run.blocks();
@@ -94,25 +116,10 @@ OpTask Run::task_for(int chain, Index block, int slot) const noexcept {
 }
 
 bool Run::run_chain(const OpTask& task, Completions* completions) const {
-  OpTask block = task;
-  for (const Stage& stage : schedule.chains()[task.op].stages) {
-    for (const int link : stage.links) run_operator(*this, block, link);
-    if (stage.stepwise) {
-      run_stepwise(*this, block, stage.ops);
-      continue;
-    }
-    for (const int op : stage.ops) {
-      if (!is_async(*this, op)) {
-        run_operator(*this, block, op);
-      } else if (completions == nullptr) {
-        run_async_operator(*this, task, op);
-      } else {
-        start_operator(*this, task, op, *completions);
-        return false;
-      }
-    }
-  }
-  return true;
+  if (observer == nullptr) return run_stages(*this, task, completions);
+  bool finished = false;
+  observer->observe(task, [&] { finished = run_stages(*this, task, completions); });
+  return finished;
 }
 
 void Run::check(const Completions::Report& report) const {

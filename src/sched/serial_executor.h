@@ -7,12 +7,23 @@
 
 namespace rondel::sched {
 
+// Sees each task of a run, on the thread that runs it.
+class TaskObserver {
+ public:
+  // Must call `work` once.
+  virtual void observe(const OpTask& task, FunctionRef<void()> work) const = 0;
+
+ protected:
+  ~TaskObserver() = default;
+};
+
 // A run over T steps. An operator's exception comes out as an Error naming it and its timestep.
 struct Run {
   const Schedule& schedule;
   const OperatorRunner& runner;
   Index steps = 0;
   Direction direction = Direction::kForward;
+  const TaskObserver* observer = nullptr;  // Not for run_serial(), which has no tasks.
 
   // Throws Error if `steps` is negative.
   [[nodiscard]] Index blocks() const;

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "kernels/make_kernels.h"
@@ -78,6 +79,53 @@ struct Emulated {
   }
   static float sum(const Vec& x) { return std::reduce(x.lanes.begin(), x.lanes.end()); }
   static float largest(const Vec& x) { return std::ranges::max(x.lanes); }
+
+  // With NEON's offset, which no x86 table has.
+  using Ints = std::array<std::int32_t, kLanes>;
+  static constexpr float kLevelOffset = 128;
+  [[gnu::noinline]] static Ints splat_int(std::int32_t x) {
+    Ints all;
+    all.fill(x);
+    return all;
+  }
+  [[gnu::noinline]] static Ints load_ints(const void* p) {
+    Ints x;
+    std::memcpy(&x, p, sizeof x);
+    return x;
+  }
+  template <class F>
+  [[gnu::noinline]] static Vec each_lane(const F& f) {
+    Vec result{};
+    for (Index i = 0; i < kLanes; ++i) result.lanes[i] = f(i);
+    return result;
+  }
+  static Vec to_floats(const Ints& x) {
+    return each_lane([&](Index i) { return static_cast<float>(x[i]); });
+  }
+  static Vec low_bf16(const Ints& x) {
+    return each_lane([&](Index i) { return std::bit_cast<float>(x[i] << 16); });
+  }
+  static Vec high_bf16(const Ints& x) {
+    return each_lane([&](Index i) { return std::bit_cast<float>(x[i] & -65536); });
+  }
+  static Vec load_f16(const std::uint16_t* p) {
+    return each_lane([&](Index i) {
+      const int exponent = p[i] >> 10 & 31;
+      const int mantissa = (p[i] & 1023) + (exponent > 0 ? 1024 : 0);
+      return std::ldexp(static_cast<float>(p[i] >= 0x8000 ? -mantissa : mantissa),
+                        std::max(exponent, 1) - 25);
+    });
+  }
+  [[gnu::noinline]] static void store_levels(std::uint8_t* p, const Vec& x) {
+    for (const float level : x.lanes)
+      *p++ = static_cast<std::uint8_t>(std::clamp(std::lrint(level), 0L, 255L));
+  }
+  [[gnu::noinline]] static Ints add_dot(Ints sums, const Ints& levels, const Ints& weights) {
+    const auto* a = reinterpret_cast<const std::uint8_t*>(&levels);
+    const auto* w = reinterpret_cast<const std::int8_t*>(&weights);
+    for (Index i = 0; i < 4 * kLanes; ++i) sums[i / 4] += (a[i] - 128) * w[i];
+    return sums;
+  }
 };
 
 constexpr Kernels kEmulated = make_kernels<Emulated>("emulated16");

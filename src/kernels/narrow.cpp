@@ -1,0 +1,87 @@
+#include "kernels/narrow.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace rondel::kernels {
+namespace {
+
+// Both round to nearest, and ties to even. `x` is in range.
+std::uint16_t round_to_bf16(float x) {
+  const auto bits = std::bit_cast<std::uint32_t>(x);
+  return static_cast<std::uint16_t>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
+std::uint16_t round_to_f16(float x) {
+  const int exponent = std::max(std::ilogb(x), -14);
+  // The leading bit of a normal number carries into the exponent's field.
+  const long mantissa = std::lrint(std::ldexp(std::abs(x), 10 - exponent));
+  return static_cast<std::uint16_t>((x < 0 ? 0x8000 : 0) + ((exponent + 14) << 10) + mantissa);
+}
+
+// Words of four weights down each column, then the columns' units, then their sums. Without VNNI,
+// x86 adds each two neighbouring products in 16 bits, so a column's unit is the least with which no
+// such pair exceeds 128 · 255.
+void round_to_int8(const float* packed, Index depth, Index panel, std::byte* narrow) {
+  const Index padded = round_up(depth, 4);
+  auto* levels = reinterpret_cast<std::int8_t*>(narrow);
+  auto* units = reinterpret_cast<float*>(narrow + padded * panel);
+  for (Index column = 0; column < panel; ++column) {
+    const auto weight = [&](Index k) -> double {
+      return k < depth ? packed[k * panel + column] : 0;
+    };
+    double reach = 0;
+    for (Index k = 0; k < depth; k += 2) {
+      reach = std::max({reach, std::abs(weight(k)), std::abs(weight(k + 1)),
+                        std::abs(weight(k) + weight(k + 1))});
+    }
+    const double unit = reach / 127;
+    Index sum = 0;
+    for (Index k = 0; k < padded; ++k) {
+      const long level = reach > 0 ? std::lrint(weight(k) / unit) : 0;
+      levels[(k / 4 * panel + column) * 4 + k % 4] = static_cast<std::int8_t>(level);
+      sum += level;
+    }
+    units[column] = static_cast<float>(unit);
+    units[panel + column] = static_cast<float>(unit * static_cast<double>(sum));
+  }
+}
+
+}  // namespace
+
+bool can_narrow(std::span<const float> weights, Index depth, Precision precision) noexcept {
+  float largest = 0;
+  for (const float weight : weights) {
+    if (!std::isfinite(weight)) return false;
+    largest = std::max(largest, std::abs(weight));
+  }
+  // Below 2^-12, most of a matrix would be among f16's subnormal numbers.
+  if (precision == Precision::kF16) return largest <= 65504 && largest >= 0x1p-12F;
+  if (precision == Precision::kBf16) return largest <= 0x1p127F;
+  return depth > 0 && depth <= kMostInt8Depth && largest <= 0x1p64F;
+}
+
+Index column_bytes(Index depth, Precision precision) noexcept {
+  if (precision == Precision::kInt8) return round_up(depth, 4) + 2 * Index{sizeof(float)};
+  return depth * (precision == Precision::kFp32 ? 4 : 2);
+}
+
+void narrow_weights(const float* packed, Index depth, Index panel, Precision precision,
+                    std::byte* narrow) noexcept {
+  if (precision == Precision::kInt8) return round_to_int8(packed, depth, panel, narrow);
+  auto* halves = reinterpret_cast<std::uint16_t*>(narrow);
+  if (precision == Precision::kF16) {
+    std::transform(packed, packed + depth * panel, halves, round_to_f16);
+    return;
+  }
+  // A word holds a weight of each of the panel's two vectors, so that a shift or a mask widens it.
+  for (Index k = 0; k < depth; ++k, packed += panel) {
+    for (Index lane = 0; lane < panel / 2; ++lane) {
+      *halves++ = round_to_bf16(packed[lane]);
+      *halves++ = round_to_bf16(packed[panel / 2 + lane]);
+    }
+  }
+}
+
+}  // namespace rondel::kernels
