@@ -3,26 +3,75 @@
 #include <cstdio>
 #include <exception>
 
+#include "bench_command.h"
 #include "inspect_command.h"
 #include "rondel/session.h"
 #include "run_command.h"
 
 namespace {
 
+const CLI::IsMember kStrategyNames({"auto", "serial", "wavefront", "sharded"});
+const CLI::IsMember kPartitionNames({"chains", "groups", "single"});
+
+// Those that `bench` does not sweep.
+void add_model_options(CLI::App& command, rondel::SessionOptions& options) {
+  command.add_option("--precision", options.precision, "Of the weights (default: fp32)")
+      ->check(CLI::IsMember({"fp32", "f16", "bf16", "int8"}));
+}
+
 void add_session_options(CLI::App& command, rondel::SessionOptions& options) {
+  add_model_options(command, options);
   command.add_option("--threads", options.threads, "The most threads to use (default: all)");
   command
       .add_option_function<std::string>(
           "--strategy",
           [&](const std::string& name) { options.strategy = rondel::strategy_from_name(name); },
           "Default: auto")
-      ->check(CLI::IsMember({"auto", "serial", "wavefront", "sharded"}));
+      ->check(kStrategyNames);
   command
       .add_option_function<std::string>(
           "--partition",
           [&](const std::string& name) { options.partition = rondel::partition_from_name(name); },
           "Default: chains")
-      ->check(CLI::IsMember({"chains", "groups", "single"}));
+      ->check(kPartitionNames);
+}
+
+void add_bench(CLI::App& app, rondel::cli::BenchCommand& command) {
+  CLI::App* bench = app.add_subcommand("bench", "Time a model, and show where its time goes");
+  const auto add_list = [&](const char* flag, auto& list, const char* help) {
+    return bench->add_option(flag, list, help)
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("LIST");
+  };
+  bench->add_option("MODEL", command.model, "An ONNX file")->required();
+  CLI::Option* inputs = bench->add_option("--inputs", command.inputs_file, "Time these inputs")
+                            ->type_name("FILE.npz");
+  const CLI::Range extent(std::int64_t{1}, std::int64_t{1} << 31);
+  add_list("--steps", command.steps, "Or made-up ones of these lengths (default: 256)")
+      ->check(extent)
+      ->excludes(inputs);
+  add_list("--batch", command.batches, "And of these batch sizes (default: 1)")
+      ->check(extent)
+      ->excludes(inputs);
+  add_list("--threads", command.threads, "Default: 1, 2, 4 and so on, up to all the cores")
+      ->check(CLI::Range(1, 64));
+  add_list("--strategy", command.strategies, "Default: serial,auto")->check(kStrategyNames);
+  add_list("--partition", command.partitions, "Default: chains")->check(kPartitionNames);
+  add_list("--simulate", command.simulated_cores, "Also simulate the schedule on this many cores")
+      ->check(CLI::Range(1, 64));
+  add_model_options(*bench, command.options);
+  bench->add_option("--seconds", command.seconds, "For each row (default: 0.3)")
+      ->check([](const std::string& text) {
+        const double seconds = std::strtod(text.c_str(), nullptr);
+        return seconds >= 0 && seconds <= 60 ? "" : "expected 0 to 60";
+      });
+  bench->add_option("--trace", command.trace_file, "Save the tasks, for Perfetto")
+      ->type_name("FILE.json");
+  bench->add_option("--plot", command.plot_file, "Draw the wavefront and the scaling curve")
+      ->type_name("FILE.svg");
+  bench->add_flag("--json", command.json, "Print JSON in place of the tables");
+  bench->callback([&command] { command.execute(); });
 }
 
 void add_inspect(CLI::App& app, rondel::cli::InspectCommand& command) {
@@ -60,6 +109,8 @@ int run_app(int argc, char** argv) {
   add_run(app, run);
   rondel::cli::InspectCommand inspect;
   add_inspect(app, inspect);
+  rondel::cli::BenchCommand bench;
+  add_bench(app, bench);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

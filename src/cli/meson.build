@@ -1,6 +1,11 @@
 rondel_command = executable(
   'rondel',
   'array_files.cpp',
+  'bench_command.cpp',
+  'bench_json.cpp',
+  'bench_plot.cpp',
+  'bench_results.cpp',
+  'bench_table.cpp',
   'inspect_command.cpp',
   'main.cpp',
   'npy.cpp',
@@ -11,6 +16,7 @@ rondel_command = executable(
     fmt,
     dependency('CLI11', include_type: 'system'),
     dependency('libzip', include_type: 'system'),
+    dependency('nlohmann_json', include_type: 'system'),
   ],
   install: true,
 )

@@ -1,35 +1,86 @@
 #include "sample_feeds.h"
 
+#include <strings.h>
+
+#include <algorithm>
 #include <cstring>
+#include <random>
 
 namespace rondel::cli {
 namespace {
 
-Shape sample_shape(const TensorInfo& info, std::int64_t steps, bool time_is_last) {
+struct SampleRecipe {
+  std::int64_t steps;
+  std::int64_t batch;
+  bool time_is_last;
+};
+
+bool names_the_batch(const Dimension& dimension) {
+  const char* symbol = dimension.symbol.c_str();
+  return strcasestr(symbol, "batch") != nullptr || strcasecmp(symbol, "b") == 0;
+}
+
+Shape sample_shape(const TensorInfo& info, bool is_state, const SampleRecipe& recipe,
+                   Sample& sample) {
   Shape shape;
   std::vector<std::size_t> free;
+  std::optional<std::size_t> batch_axis;
   for (const Dimension& dimension : info.shape.value_or(std::vector<Dimension>{})) {
-    if (!dimension.extent && strcasestr(dimension.symbol.c_str(), "batch") == nullptr)
+    if (!dimension.extent && !batch_axis && names_the_batch(dimension)) {
+      batch_axis = shape.size();
+    } else if (!dimension.extent) {
       free.push_back(shape.size());
+    }
     shape.push_back(dimension.extent.value_or(1));
   }
-  if (!free.empty()) shape[time_is_last ? free.back() : free.front()] = steps;
+  if (!recipe.time_is_last) std::ranges::reverse(free);
+  if (!free.empty() && !is_state) {
+    shape[free.back()] = recipe.steps;
+    sample.has_steps = true;
+    free.pop_back();
+  }
+  if (!batch_axis && !free.empty()) batch_axis = free.front();
+  if (batch_axis) shape[*batch_axis] = recipe.batch;
+  sample.has_batch |= batch_axis.has_value();
   return shape;
+}
+
+Sample make_sample(const Model& model, const SampleRecipe& recipe) {
+  const auto states = model.likely_states();
+  std::minstd_rand rng(1);
+  Sample sample;
+  for (const TensorInfo& info : model.get_inputs()) {
+    const bool is_state = states.contains(info.name);
+    Tensor& tensor = sample.feeds[info.name] =
+        Tensor::zeros(info.dtype, sample_shape(info, is_state, recipe, sample));
+    if (info.dtype != DType::kFloat32 || is_state) continue;
+    for (float& value : tensor.mutable_values<float>())
+      value = std::uniform_real_distribution<float>()(rng);
+  }
+  return sample;
 }
 
 }  // namespace
 
-std::vector<NamedTensors> sample_feeds(const Model& model, std::int64_t steps) {
-  const auto states = model.likely_states();
-  std::vector<NamedTensors> samples;
+std::vector<NamedTensors> sample_feeds(const Model& model, std::int64_t steps, std::int64_t batch) {
+  return {make_sample(model, {steps, batch, true}).feeds,
+          make_sample(model, {steps, batch, false}).feeds};
+}
+
+Sample sample_inputs(const Model& model, const Session& session, std::int64_t steps,
+                     std::int64_t batch) {
+  std::string first_refusal;
   for (const bool time_is_last : {true, false}) {
-    NamedTensors& feeds = samples.emplace_back();
-    for (const TensorInfo& info : model.get_inputs()) {
-      const Shape shape = sample_shape(info, states.contains(info.name) ? 1 : steps, time_is_last);
-      feeds[info.name] = Tensor::zeros(info.dtype, shape);
+    Sample sample = make_sample(model, {steps, batch, time_is_last});
+    try {
+      (void)session.explain(sample.feeds);
+      return sample;
+    } catch (const Error& error) {
+      if (first_refusal.empty()) first_refusal = error.what();
     }
   }
-  return samples;
+  throw Error(ErrorCode::kInvalidInput,
+              "no plan for made-up inputs, so try --steps or --inputs: " + first_refusal);
 }
 
 }  // namespace rondel::cli

@@ -157,6 +157,10 @@ struct Kernels {
   void (*layer_norm)(const LayerNorm&, In x, Out y, Index rows, Index columns) noexcept;
 
   [[nodiscard]] GemmFunction gemm_for(Precision precision) const noexcept;
+  // Without VNNI, x86 adds each two neighbouring 8-bit products in 16 bits, which they must fit.
+  [[nodiscard]] bool limits_int8_pairs() const noexcept {
+    return gemm_vnni != nullptr && gemm_for(Precision::kInt8) != gemm_vnni;
+  }
 
   // Weights are packed in panels of this many columns.
   [[nodiscard]] constexpr Index panel() const noexcept { return 2 * lanes; }

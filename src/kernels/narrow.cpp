@@ -20,10 +20,10 @@ std::uint16_t round_to_f16(float x) {
   return static_cast<std::uint16_t>((x < 0 ? 0x8000 : 0) + ((exponent + 14) << 10) + mantissa);
 }
 
-// Words of four weights down each column, then the columns' units, then their sums. Without VNNI,
-// x86 adds each two neighbouring products in 16 bits, so a column's unit is the least with which no
-// such pair exceeds 128 · 255.
-void round_to_int8(const float* packed, Index depth, Index panel, std::byte* narrow) {
+// Words of four weights down each column, then the columns' units, then their sums. If pairs are
+// limited, a column's unit is such that no two neighbours add up to more than 128.
+void round_to_int8(const float* packed, Index depth, Index panel, bool limits_pairs,
+                   std::byte* narrow) {
   const Index padded = round_up(depth, 4);
   auto* levels = reinterpret_cast<std::int8_t*>(narrow);
   auto* units = reinterpret_cast<float*>(narrow + padded * panel);
@@ -34,7 +34,7 @@ void round_to_int8(const float* packed, Index depth, Index panel, std::byte* nar
     double reach = 0;
     for (Index k = 0; k < depth; k += 2) {
       reach = std::max({reach, std::abs(weight(k)), std::abs(weight(k + 1)),
-                        std::abs(weight(k) + weight(k + 1))});
+                        limits_pairs ? std::abs(weight(k) + weight(k + 1)) : 0});
     }
     const double unit = reach / 127;
     Index sum = 0;
@@ -50,16 +50,23 @@ void round_to_int8(const float* packed, Index depth, Index panel, std::byte* nar
 
 }  // namespace
 
-bool can_narrow(std::span<const float> weights, Index depth, Precision precision) noexcept {
+Precision precision_for(std::span<const float> weights, Index depth, Precision wanted) noexcept {
+  if (wanted == Precision::kFp32) return wanted;
   float largest = 0;
+  Index zeros = 0;
   for (const float weight : weights) {
-    if (!std::isfinite(weight)) return false;
+    if (!std::isfinite(weight)) return Precision::kFp32;
     largest = std::max(largest, std::abs(weight));
+    zeros += weight == 0 ? 1 : 0;
   }
+  if (wanted == Precision::kBf16) return largest <= 0x1p127F ? wanted : Precision::kFp32;
+  // An input's rounding is as large as its row's greatest value makes it. That averages out in a
+  // dense matrix, but a filter bank or a selection would give a small input back as noise.
+  const bool is_sparse = 10 * zeros >= 9 * std::ssize(weights);
+  if (wanted == Precision::kInt8 && !is_sparse && depth <= kMostInt8Depth && largest <= 0x1p64F)
+    return wanted;
   // Below 2^-12, most of a matrix would be among f16's subnormal numbers.
-  if (precision == Precision::kF16) return largest <= 65504 && largest >= 0x1p-12F;
-  if (precision == Precision::kBf16) return largest <= 0x1p127F;
-  return depth > 0 && depth <= kMostInt8Depth && largest <= 0x1p64F;
+  return largest <= 65504 && largest >= 0x1p-12F ? Precision::kF16 : Precision::kFp32;
 }
 
 Index column_bytes(Index depth, Precision precision) noexcept {
@@ -67,9 +74,11 @@ Index column_bytes(Index depth, Precision precision) noexcept {
   return depth * (precision == Precision::kFp32 ? 4 : 2);
 }
 
-void narrow_weights(const float* packed, Index depth, Index panel, Precision precision,
+void narrow_weights(const float* packed, Index depth, const Kernels& kernels, Precision precision,
                     std::byte* narrow) noexcept {
-  if (precision == Precision::kInt8) return round_to_int8(packed, depth, panel, narrow);
+  const Index panel = kernels.panel();
+  if (precision == Precision::kInt8)
+    return round_to_int8(packed, depth, panel, kernels.limits_int8_pairs(), narrow);
   auto* halves = reinterpret_cast<std::uint16_t*>(narrow);
   if (precision == Precision::kF16) {
     std::transform(packed, packed + depth * panel, halves, round_to_f16);

@@ -8,16 +8,16 @@
 
 namespace rondel::kernels {
 
-// Whether `precision` can stand for these weights, of a matrix of that depth: they are finite and
-// in its range.
-[[nodiscard]] bool can_narrow(std::span<const float> weights, Index depth,
-                              Precision precision) noexcept;
+// The precision to store a matrix of that depth in: the one wanted, or a wider one where its
+// weights are not finite, out of range, or for int8 too sparse.
+[[nodiscard]] Precision precision_for(std::span<const float> weights, Index depth,
+                                      Precision wanted) noexcept;
 
 // The size of one column. A matrix has whole panels of them.
 [[nodiscard]] Index column_bytes(Index depth, Precision precision) noexcept;
 
 // Converts one [depth, panel] panel from pack_weights(), for the product of that precision.
-void narrow_weights(const float* packed, Index depth, Index panel, Precision precision,
+void narrow_weights(const float* packed, Index depth, const Kernels& kernels, Precision precision,
                     std::byte* narrow) noexcept;
 
 }  // namespace rondel::kernels

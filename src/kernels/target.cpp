@@ -100,7 +100,7 @@ struct Native {
   }
 
   // Adds to each lane the dot product of its four levels, less kLevelOffset, and its four signed
-  // weights. No two neighbouring products overflow 16 bits: narrow_weights() sees to that.
+  // weights. See Kernels::limits_int8_pairs() for why nothing saturates.
   static constexpr float kLevelOffset = HWY_TARGET == HWY_NEON ? 128 : 0;
   static Ints add_dot(Ints sums, Ints levels, Ints weights) {
 #if HWY_TARGET <= HWY_AVX3

@@ -21,7 +21,7 @@ struct MatMul final : ActivatedPrimitive {
   // The last input is a bool for each row of `a`. Rows where it is false are skipped, and their
   // outputs unspecified. Not with a division or an activation.
   bool has_mask = false;
-  bool keeps_precision = false;  // The session's narrow precision does not apply.
+
   Division division;
   bool b_is_transposed = false;  // It is [..., columns, depth].
   Index gates = 0;  // If set, the columns are that many gates, and come out as a cell takes them.

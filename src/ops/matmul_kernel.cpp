@@ -35,7 +35,7 @@ class MatMulKernel {
                      : kernels::WeightLayout{depth_, columns_, op.b_is_transposed ? 1 : columns_,
                                              op.b_is_transposed ? depth_ : 1};
     // A product of two constants is done once, so it has nothing to gain from narrow weights.
-    const bool exact = op.keeps_precision || (node.constant(0) != nullptr && op.gates == 0);
+    const bool exact = node.constant(0) != nullptr && op.gates == 0;
     weights_ = PackedInput(node, target, 1, layout, matrices, kernel.scratch_bytes,
                            exact ? kernels::Precision::kFp32 : target.precision);
     gemm_ = kernels_->gemm_for(weights_.precision());

@@ -27,7 +27,7 @@ class PackedInput {
     if (const Tensor* weights = node.constant(input)) {
       const bool gains =
           layout.depth >= kLeastNarrowDepth && source_floats_ / count >= kLeastNarrowWeights;
-      constant_ = target.weights.packed(*weights, layout, count, panel_,
+      constant_ = target.weights.packed(*weights, layout, count, target.kernels,
                                         gains ? wanted : kernels::Precision::kFp32);
       constant_data_ = constant_->packed.bytes().data();
     } else {

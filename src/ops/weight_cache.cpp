@@ -6,22 +6,22 @@ namespace rondel::ops {
 namespace {
 
 PackedWeights pack_constant(const Tensor& weights, const kernels::WeightLayout& layout, Index count,
-                            Index panel, kernels::Precision wanted) {
+                            const kernels::Kernels& table, kernels::Precision wanted) {
   const std::span<const float> source = weights.values<float>();
+  const Index panel = table.panel();
   const Index panels = count * ceil_div(layout.columns, panel);
   Tensor floats(DType::kFloat32, {panels, layout.depth, panel});
   float* packed = floats.mutable_values<float>().data();
   pack_matrices(source.data(), std::ssize(source), layout, count, panel, packed);
-  if (wanted == kernels::Precision::kFp32 || !kernels::can_narrow(source, layout.depth, wanted)) {
-    return {weights, std::move(floats), kernels::Precision::kFp32};
-  }
-  const Index panel_bytes = panel * kernels::column_bytes(layout.depth, wanted);
+  const kernels::Precision precision = kernels::precision_for(source, layout.depth, wanted);
+  if (precision == kernels::Precision::kFp32) return {weights, std::move(floats), precision};
+  const Index panel_bytes = panel * kernels::column_bytes(layout.depth, precision);
   Tensor narrow(DType::kUint8, {panels, panel_bytes});
   for (Index i = 0; i < panels; ++i) {
-    kernels::narrow_weights(packed + i * layout.depth * panel, layout.depth, panel, wanted,
+    kernels::narrow_weights(packed + i * layout.depth * panel, layout.depth, table, precision,
                             narrow.mutable_bytes().data() + i * panel_bytes);
   }
-  return {weights, std::move(narrow), wanted};
+  return {weights, std::move(narrow), precision};
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ void pack_matrices(const float* source, Index source_floats, const kernels::Weig
 
 std::shared_ptr<const PackedWeights> WeightCache::packed(const Tensor& weights,
                                                          const kernels::WeightLayout& layout,
-                                                         Index count, Index panel,
+                                                         Index count, const kernels::Kernels& table,
                                                          kernels::Precision wanted) {
   const std::lock_guard lock(mutex_);
   if (entries_.size() >= sweep_at_) {
@@ -46,11 +46,11 @@ std::shared_ptr<const PackedWeights> WeightCache::packed(const Tensor& weights,
   std::weak_ptr<const PackedWeights>& slot =
       entries_[{reinterpret_cast<Index>(weights.bytes().data()), layout.depth, layout.columns,
                 layout.depth_stride, layout.column_stride, layout.units, layout.gates, layout.lanes,
-                count, panel, static_cast<Index>(wanted)}];
+                count, table.panel(), static_cast<Index>(wanted)}];
   std::shared_ptr<const PackedWeights> entry = slot.lock();
   if (!entry)
     slot = entry =
-        std::make_shared<const PackedWeights>(pack_constant(weights, layout, count, panel, wanted));
+        std::make_shared<const PackedWeights>(pack_constant(weights, layout, count, table, wanted));
   return entry;
 }
 

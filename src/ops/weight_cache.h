@@ -21,12 +21,10 @@ struct PackedWeights {
 // lives as long as some plan holds it. Safe to call from many threads.
 class WeightCache {
  public:
-  // `count` matrices that lie one after another in `weights`, each packed. They stay float if they
-  // do not fit the precision that is wanted.
-  [[nodiscard]] std::shared_ptr<const PackedWeights> packed(const Tensor& weights,
-                                                            const kernels::WeightLayout& layout,
-                                                            Index count, Index panel,
-                                                            kernels::Precision wanted);
+  // `count` matrices that lie one after another in `weights`, each packed. See precision_for().
+  [[nodiscard]] std::shared_ptr<const PackedWeights> packed(
+      const Tensor& weights, const kernels::WeightLayout& layout, Index count,
+      const kernels::Kernels& table, kernels::Precision wanted = kernels::Precision::kFp32);
 
  private:
   std::mutex mutex_;

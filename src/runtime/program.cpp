@@ -5,6 +5,7 @@
 #include "runtime/compile_node.h"
 #include "runtime/fuse_maps.h"
 #include "runtime/recorder.h"
+#include "sched/pool.h"
 #include "sched/serial_executor.h"
 #include "sched/threaded_executor.h"
 
@@ -206,6 +207,7 @@ void Program::execute(const Runner& runner, int threads,
     run_serial(run);
   } else if (const int seats = std::min(threads, arrangement_.seats);
              seats > 1 || (arrangement_.schedule.has_async() && !is_reference_)) {
+    sched::reserve_workers(std::min(threads, seats * arrangement_.kernel_threads) - 1);
     run_threaded(run, seats);
   } else {
     run_blocks(run);

@@ -138,33 +138,34 @@ double Simulation::play(const Program& program, double start_ns, int first_threa
   const bool is_shared = arrangement.seats > 1;
   const NoOperators none;
   const sched::Run run{arrangement.schedule, none, program.net().steps};
-  std::deque<sched::OpTask> ready;
-  const auto make_ready = [&](const sched::OpTask& task) { ready.push_back(task); };
+  std::deque<sched::TaskId> ready;
+  const auto make_ready = [&](sched::TaskId task) { ready.push_back(task); };
   sched::BlockRing ring;
   ring.start(run, make_ready);
 
-  std::multimap<double, sched::OpTask> running;  // By when they end.
+  std::multimap<double, std::pair<sched::TaskId, int>> running;  // By their ends, with their seats.
   std::vector<bool> busy(arrangement.seats, false);
   double now_ns = start_ns + (is_shared ? ops::cost::kWakeNs : 0);
   while (!ready.empty() || !running.empty()) {
     for (; !ready.empty() && running.size() < busy.size(); ready.pop_front()) {
-      sched::OpTask task = ready.front();
+      const sched::TaskId id = ready.front();
+      const sched::OpTask task = run.task_for(id.chain, id.block, id.slot);
       int seat = task.op % arrangement.seats;  // Its home, if that is free.
       while (busy[seat]) seat = (seat + 1) % arrangement.seats;
       busy[seat] = true;
-      task.stream = static_cast<std::int16_t>(seat);
+
       const TaskTime time{.net = by_operator_.net_of(program),
                           .chain = task.op,
                           .thread = first_thread + seat * arrangement.kernel_threads,
                           .first_step = task.position(),
                           .steps = task.count,
                           .start_ns = now_ns + (is_shared ? ops::cost::kHandOverNs : 0)};
-      running.emplace(play_task(program, time, timeline), task);
+      running.emplace(play_task(program, time, timeline), std::pair(id, seat));
     }
     const auto first = running.extract(running.begin());
     now_ns = first.key();
-    busy[first.mapped().stream] = false;
-    (void)ring.finish(first.mapped(), make_ready);
+    busy[first.mapped().second] = false;
+    (void)ring.finish(first.mapped().first, make_ready);
   }
   return now_ns;
 }

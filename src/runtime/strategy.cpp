@@ -17,7 +17,8 @@ using sched::Chain;
 using sched::Schedule;
 using sched::Stage;
 
-constexpr double kCallNs = 12;              // Finding a kernel's operands and entering it.
+constexpr double kCallNs = 12;     // Finding a kernel's operands and entering it.
+constexpr double kArrivalNs = 40;  // Each further thread at a meeting takes the counter in turn.
 constexpr double kBlockBytes = 192 * 1024;  // One chain's share of a block should stay in L2.
 constexpr Index kLongestBlock = 256;
 // Asynchronous operators wait rather than work, so many steps are worth having in flight.
@@ -31,7 +32,8 @@ CallShare share_call(const ops::Kernel& kernel, Index steps, int threads) {
       kernel.sharing ? kernel.sharing(steps, threads) : ops::Sharing{Scheme::kShardByNumber, parts};
   if (std::min(sharing.parts, threads) == 1) return {};
   const bool meets_each_step = sharing.scheme == Scheme::kShardByNumber && kernel.is_sequential;
-  return {sharing, kMeetingNs * static_cast<double>(meets_each_step ? 2 + steps : 3)};
+  const double meeting_ns = kMeetingNs + kArrivalNs * (sharing.parts - 2);
+  return {sharing, meeting_ns * static_cast<double>(meets_each_step ? 2 + steps : 3)};
 }
 
 class Estimator {
@@ -110,14 +112,15 @@ class Estimator {
     Arrangement result{{spec_, {partition, grain_ns, recurrences_ < threads}}};
     const std::vector<Chain>& chains = result.schedule.chains();
     const auto count = static_cast<int>(chains.size());
-    const bool all_in_order = std::ranges::all_of(chains, &Chain::in_order);
-    result.seats = all_in_order ? std::clamp(count, 1, threads) : threads;
+    result.seats = useful_seats(chains, threads);
     result.kernel_threads = threads / result.seats;
 
     // Short blocks fill the pipeline sooner, and long ones fetch the weights less often.
     const double seats = result.seats;
-    const double fill_ns = step_ns_ / std::max(count, 1) * (seats - 1);
-    const double per_block_ns = (block_ns_ + kHandOverNs * count) / seats;
+    const int stages = std::clamp(count, 1, result.seats);
+    const double fill_ns =
+        step_ns_ / std::max(count, 1) * (std::max(stages, 2) - 1) / result.kernel_threads;
+    const double per_block_ns = (block_ns_ / result.kernel_threads + kHandOverNs * count) / stages;
     const double best =
         std::sqrt(static_cast<double>(steps_) * per_block_ns / std::max(fill_ns, 1.0));
     const Index most = std::min({longest_block(), Index{result.schedule.longest_block()},
@@ -145,6 +148,17 @@ class Estimator {
   }
 
  private:
+  // A chain that runs in order sets the pace, and more seats than can keep up with it would idle.
+  [[nodiscard]] int useful_seats(const std::vector<Chain>& chains, int threads) const {
+    double pace_ns = step_ns_ / threads;
+    for (const Chain& chain : chains)
+      pace_ns = std::max(pace_ns, chain.in_order ? chain.cost_ns : 0);
+    const bool all_in_order = std::ranges::all_of(chains, &Chain::in_order);
+    if (!all_in_order && (has_async() || pace_ns <= 0)) return threads;
+    const Index wanted = all_in_order ? 0 : std::lround(std::ceil(step_ns_ / pace_ns));
+    return static_cast<int>(std::clamp<Index>(std::max(std::ssize(chains), wanted), 1, threads));
+  }
+
   [[nodiscard]] const FlatOp& flat_op(int op) const { return flat_.ops[op - flat_.links.size()]; }
   [[nodiscard]] double blocks_of(Index block) const {
     return static_cast<double>(std::max<Index>(1, ceil_div(steps_, block)));

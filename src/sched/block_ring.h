@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <vector>
 
@@ -8,12 +9,21 @@
 
 namespace rondel::sched {
 
+// Which task is meant. Unlike an OpTask it passes in registers: copying one of those just after its
+// fields are written costs as much as all the rest of the executor.
+struct TaskId {
+  Index block = 0;
+  int chain = 0;
+  int slot = 0;
+};
+
 // Decides when each task of a run is ready. Its counters cover only the blocks in flight, and are
 // reused round the ring, so neither set-up nor memory depends on T.
 //
 // A chain is ready when all its incoming edges have arrived. A frontier chain also waits for the
-// window: block b opens when block b - window has retired. Blocks retire in order, each when all
-// its chains are done. Every other chain follows a frontier chain, so the window holds it too.
+// window: block b opens when block b - window has retired. Blocks retire in order, each when its
+// final chains are done: those that none follows within a block. Every other chain follows a
+// frontier chain, so the window holds it too.
 class BlockRing {
  public:
   // Resets the counters, and calls ready(task) for each task that can start at once.
@@ -24,10 +34,11 @@ class BlockRing {
     chains_ = static_cast<int>(run.schedule.chains().size());
     slots_ = run.schedule.ring_slots();
     window_ = run.schedule.window_blocks();
+    final_chains_ = static_cast<int>(std::ranges::count_if(run.schedule.chain_graph(), is_final));
     counters_.assign(static_cast<std::size_t>(slots_) * (chains_ + 1), Counter{});
     for (int block = 0; block < window_ && block < blocks_; ++block) {
       for (const RNNNetOperator& chain : run.schedule.chain_graph()) {
-        if (needed(chain, block) == 0) ready(run.task_for(chain.order, block, block));
+        if (needed(chain, block) == 0) ready(TaskId{block, chain.order, block});
       }
     }
   }
@@ -35,21 +46,23 @@ class BlockRing {
   // Records that `task` is done and calls ready(task) for each that this frees, earlier blocks
   // first. Returns true to the one caller that completes the run.
   template <class Ready>
-  [[nodiscard]] bool finish(const OpTask& task, const Ready& ready) {
-    Index block = task.position() / run_->schedule.block_steps();
+  [[nodiscard]] bool finish(TaskId task, const Ready& ready) {
+    Index block = task.block;
     int slot = task.slot;
     const std::vector<RNNNetOperator>& graph = run_->schedule.chain_graph();
-    for (const Edge& edge : graph[task.op].dependents) {
+    for (const Edge& edge : graph[task.chain].dependents) {
       if (edge.recurrent) {
         signal(graph[edge.op], block + 1, after(slot), ready);
       } else {
         signal(graph[edge.op], block, slot, ready);
       }
     }
-    // A block's last counter counts its chains, and the retirement of the block before it.
-    for (; arrive(slot, chains_, chains_ + (block > 0 ? 1 : 0)); ++block, slot = after(slot)) {
+    if (!is_final(graph[task.chain])) return false;
+    // A block's last counter counts its final chains, and the retirement of the block before it.
+    for (; arrive(slot, chains_, final_chains_ + (block > 0 ? 1 : 0));
+         ++block, slot = after(slot)) {
       if (block + 1 == blocks_) return true;
-      const int opened_slot = (slot + window_) % slots_;
+      const int opened_slot = slot + window_ - (slot + window_ < slots_ ? 0 : slots_);
       for (const RNNNetOperator& chain : graph) {
         if (chain.frontier) signal(chain, block + window_, opened_slot, ready);
       }
@@ -62,6 +75,10 @@ class BlockRing {
     int arrivals = 0;
   };
 
+  [[nodiscard]] static bool is_final(const RNNNetOperator& chain) noexcept {
+    return chain.dependents.empty() || chain.dependents.front().recurrent;
+  }
+
   [[nodiscard]] int after(int slot) const noexcept { return slot + 1 == slots_ ? 0 : slot + 1; }
 
   [[nodiscard]] int needed(const RNNNetOperator& chain, Index block) const noexcept {
@@ -73,8 +90,12 @@ class BlockRing {
   bool arrive(int slot, int index, int expected) noexcept {
     if (expected == 1) return true;
     const std::atomic_ref arrivals(counters_[slot * (chains_ + 1) + index].arrivals);
-    // Acq_rel: the last to arrive sees the work of all the others.
-    if (arrivals.fetch_add(1, std::memory_order_acq_rel) + 1 < expected) return false;
+    // Acquire and acq_rel: the last to arrive sees the work of all the others. One that finds them
+    // all there has no need to count itself.
+    if (arrivals.load(std::memory_order_acquire) + 1 < expected &&
+        arrivals.fetch_add(1, std::memory_order_acq_rel) + 1 < expected) {
+      return false;
+    }
     // Relaxed: the next user of this counter comes after this block's retirement.
     arrivals.store(0, std::memory_order_relaxed);
     return true;
@@ -83,13 +104,14 @@ class BlockRing {
   template <class Ready>
   void signal(const RNNNetOperator& chain, Index block, int slot, const Ready& ready) {
     if (block < blocks_ && arrive(slot, chain.order, needed(chain, block))) {
-      ready(run_->task_for(chain.order, block, slot));
+      ready(TaskId{block, chain.order, slot});
     }
   }
 
   const Run* run_ = nullptr;
   Index blocks_ = 0;
   int chains_ = 0;
+  int final_chains_ = 0;
   int slots_ = 0;
   int window_ = 0;
   std::vector<Counter> counters_;  // For each slot: one a chain, then one for the block.

@@ -19,6 +19,8 @@ struct alignas(kCacheLineBytes) Worker {
   using Seat = Crew::Seat;
 
   bool invite(Seat& seat) {
+    // Relaxed: only to leave a busy worker's cache line alone.
+    if (mailbox.load(std::memory_order_relaxed) != nullptr) return false;
     Seat* idle = nullptr;
     // Seq_cst: publishes the job to the exchange in serve(), and is the condition of its sleep.
     if (!mailbox.compare_exchange_strong(idle, &seat, std::memory_order_seq_cst)) return false;
@@ -152,6 +154,8 @@ void Crew::vacate(Seat& seat) noexcept {
   std::atomic_ref(seat.taken).store(false, std::memory_order_release);  // Pairs with recruit().
   helpers_.fetch_sub(1, std::memory_order_release);  // Release: pairs with the destructor.
 }
+
+void reserve_workers(int workers) noexcept { Pool::instance().grow_to(workers); }
 
 int pool_size() noexcept { return Pool::instance().size(); }
 

@@ -48,6 +48,9 @@ class Crew {
   std::array<Seat, kMaxThreads> seats_;
 };
 
+// For a job whose crews nest, and so need more workers than any one of them asks for.
+void reserve_workers(int workers) noexcept;
+
 // How many workers this process has started.
 [[nodiscard]] int pool_size() noexcept;
 

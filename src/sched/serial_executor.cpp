@@ -65,9 +65,10 @@ void run_stepwise(const Run& run, const OpTask& block, const std::vector<int>& o
   }
 }
 
-bool run_stages(const Run& run, const OpTask& task, Completions* completions) {
-  OpTask block = task;
-  for (const Stage& stage : run.schedule.chains()[task.op].stages) {
+// Changes `block`, which saves a copy.
+bool run_stages(const Run& run, OpTask& block, Completions* completions) {
+  const int chain = block.op;
+  for (const Stage& stage : run.schedule.chains()[chain].stages) {
     for (const int link : stage.links) run_operator(run, block, link);
     if (stage.stepwise) {
       run_stepwise(run, block, stage.ops);
@@ -76,10 +77,13 @@ bool run_stages(const Run& run, const OpTask& task, Completions* completions) {
     for (const int op : stage.ops) {
       if (!is_async(run, op)) {
         run_operator(run, block, op);
-      } else if (completions == nullptr) {
-        run_async_operator(run, task, op);
+        continue;
+      }
+      block.op = chain;
+      if (completions == nullptr) {
+        run_async_operator(run, block, op);
       } else {
-        start_operator(run, task, op, *completions);
+        start_operator(run, block, op, *completions);
         return false;
       }
     }
@@ -104,21 +108,10 @@ Index Run::blocks() const {
   return ceil_div(steps, schedule.block_steps());
 }
 
-OpTask Run::task_for(int chain, Index block, int slot) const noexcept {
-  const Index position = block * schedule.block_steps();
-  const Index count = std::min<Index>(schedule.block_steps(), steps - position);
-  return {.timestep = direction == Direction::kForward ? position : steps - 1 - position,
-          .total_steps = steps,
-          .op = chain,
-          .count = static_cast<std::int16_t>(count),
-          .slot = static_cast<std::int16_t>(slot),
-          .direction = direction};
-}
-
-bool Run::run_chain(const OpTask& task, Completions* completions) const {
+bool Run::run_chain(OpTask task, Completions* completions) const {
   if (observer == nullptr) return run_stages(*this, task, completions);
   bool finished = false;
-  observer->observe(task, [&] { finished = run_stages(*this, task, completions); });
+  observer->observe(OpTask(task), [&] { finished = run_stages(*this, task, completions); });
   return finished;
 }
 

@@ -1,6 +1,8 @@
 // Running a schedule on the calling thread.
 #pragma once
 
+#include <algorithm>
+
 #include "sched/completions.h"
 #include "sched/op_task.h"
 #include "sched/schedule.h"
@@ -27,10 +29,20 @@ struct Run {
 
   // Throws Error if `steps` is negative.
   [[nodiscard]] Index blocks() const;
-  [[nodiscard]] OpTask task_for(int chain, Index block, int slot) const noexcept;
+  [[nodiscard]] OpTask task_for(int chain, Index block, int slot, int stream = 0) const noexcept {
+    const Index position = block * schedule.block_steps();
+    const Index count = std::min<Index>(schedule.block_steps(), steps - position);
+    return {.timestep = direction == Direction::kForward ? position : steps - 1 - position,
+            .total_steps = steps,
+            .op = chain,
+            .count = static_cast<std::int16_t>(count),
+            .slot = static_cast<std::int16_t>(slot),
+            .stream = static_cast<std::int16_t>(stream),
+            .direction = direction};
+  }
   // False if the chain's last operator has only been started, and will report to `completions`.
   // Without those, this waits for it.
-  bool run_chain(const OpTask& task, Completions* completions = nullptr) const;
+  bool run_chain(OpTask task, Completions* completions = nullptr) const;
   // Throws if an asynchronous chain failed.
   void check(const Completions::Report& report) const;
 };

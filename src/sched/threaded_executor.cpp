@@ -34,7 +34,8 @@ class Wavefront {
       const auto help = [this](int seat) { work(seat); };
       Crew crew(seats_, help);
       crew_ = &crew;
-      ring_.start(run_, [&](const OpTask& task) { queues_[home_of(task, 0)].push(task); });
+      ring_.start(run_,
+                  [&](TaskId task) { queues_[home_of(task.chain, 0)].push(task_for(task, 0)); });
       crew.recruit();
       work(0);
     }
@@ -44,11 +45,20 @@ class Wavefront {
  private:
   // An idle thread leaves another's queue alone for this long, to let its owner come first.
   static constexpr int kStealAfterPolls = 16;
+  static constexpr int kNone = -1;
 
   // With a seat for every chain, a recurrent chain keeps to one, whose cache holds its weights.
   // With fewer, weights are reloaded anyway, and a block stays where its activations are.
-  [[nodiscard]] int home_of(const OpTask& task, int seat) const noexcept {
-    return has_homes_ && run_.schedule.chains()[task.op].in_order ? task.op : seat;
+  [[nodiscard]] int home_of(int chain, int seat) const noexcept {
+    return has_homes_ && run_.schedule.chains()[chain].in_order ? chain : seat;
+  }
+
+  [[nodiscard]] OpTask task_for(TaskId task, int seat) const noexcept {
+    return run_.task_for(task.chain, task.block, task.slot, seat);
+  }
+
+  [[nodiscard]] TaskId id_of(const OpTask& task) const noexcept {
+    return {task.position() / run_.schedule.block_steps(), task.op, task.slot};
   }
 
   // Relaxed: the crew's destructor, not this flag, publishes the results.
@@ -63,11 +73,11 @@ class Wavefront {
     try {
       for (Backoff backoff; !over();) {
         if (OpTask task; find(seat, backoff.polls() >= kStealAfterPolls, task)) {
-          follow(task, seat);
+          follow(id_of(task), seat);
           backoff = {};
         } else if (const auto report = completions_.take()) {
           run_.check(*report);
-          if (const auto next = release(report->task, seat)) follow(*next, seat);
+          follow(release(id_of(report->task), seat), seat);
           backoff = {};
         } else if (!backoff.exhausted()) {
           backoff.pause();
@@ -94,24 +104,22 @@ class Wavefront {
   }
 
   // Runs a task, then one of those that it frees, and so on.
-  void follow(const OpTask& first, int seat) {
-    for (std::optional<OpTask> task = first; task && !over(); task = release(*task, seat)) {
-      task->stream = static_cast<std::int16_t>(seat);
-      if (!run_.run_chain(*task, &completions_)) return;
-    }
+  void follow(TaskId task, int seat) {
+    while (task.chain != kNone && !over() && run_.run_chain(task_for(task, seat), &completions_))
+      task = release(task, seat);
   }
 
-  // Returns one of the tasks that a finished one frees, for this thread. Only the surplus is
-  // queued.
-  std::optional<OpTask> release(const OpTask& finished, int seat) {
-    std::optional<OpTask> next;
+  // Returns one of the tasks that a finished one frees, if it can, for this thread. Only the
+  // surplus is queued.
+  TaskId release(TaskId finished, int seat) {
+    TaskId next{.chain = kNone};
     bool queued = false;
-    const bool complete = ring_.finish(finished, [&](const OpTask& freed) {
-      const int home = home_of(freed, seat);
-      if (!next && home == seat) {
+    const bool complete = ring_.finish(finished, [&](TaskId freed) {
+      const int home = home_of(freed.chain, seat);
+      if (next.chain == kNone && home == seat) {
         next = freed;
       } else {
-        queues_[home].push(freed);
+        queues_[home].push(task_for(freed, home));
         queued = true;
       }
     });

@@ -30,7 +30,7 @@ struct NarrowProduct {
     const Index bytes = column_bytes(depth, precision);
     std::vector<std::byte> narrow(round_up(columns, k.panel()) * bytes);
     for (Index column = 0; column < columns; column += k.panel())
-      narrow_weights(&packed[column * depth], depth, k.panel(), precision, &narrow[column * bytes]);
+      narrow_weights(&packed[column * depth], depth, k, precision, &narrow[column * bytes]);
     return narrow;
   }
 

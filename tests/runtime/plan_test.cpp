@@ -65,10 +65,10 @@ TEST_F(PlanTest, PlansAreReusedUntilTheyAreTheLeastRecentlyUsed) {
 TEST(WeightCache, PlansShareOnePackedCopyWhileAnyHoldsIt) {
   ops::WeightCache cache;
   const Tensor weights = Tensor::zeros(DType::kFloat32, {4, 4});
-  auto packed = cache.packed(weights, {4, 4, 4, 1}, 1, 2);
-  EXPECT_EQ(cache.packed(weights.view({4, 4}), {4, 4, 4, 1}, 1, 2), packed);
-  EXPECT_NE(cache.packed(weights, {4, 4, 1, 4}, 1, 2), packed);
-  const std::weak_ptr<const float> watched = packed;
+  auto packed = cache.packed(weights, {4, 4, 4, 1}, 1, kernels::select_kernels());
+  EXPECT_EQ(cache.packed(weights.view({4, 4}), {4, 4, 4, 1}, 1, kernels::select_kernels()), packed);
+  EXPECT_NE(cache.packed(weights, {4, 4, 1, 4}, 1, kernels::select_kernels()), packed);
+  const std::weak_ptr<const ops::PackedWeights> watched = packed;
   packed.reset();
   EXPECT_TRUE(watched.expired());
 }
