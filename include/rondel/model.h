@@ -12,6 +12,7 @@
 
 #include "rondel/annotation.h"
 #include "rondel/custom_operator.h"
+#include "rondel/limits.h"
 #include "rondel/tensor_info.h"
 
 namespace rondel {
@@ -31,12 +32,25 @@ struct NodeInfo {
   Annotation annotation;
 };
 
+// A row of the table of built-in operators.
+struct OperatorInfo {
+  std::string_view name;
+  std::string_view attributes;  // Those of its newest form, with spaces between.
+  std::string_view lacks;       // The forms of it that are refused, if any.
+};
+
+// Sorted by name.
+[[nodiscard]] std::vector<OperatorInfo> operator_table();
+
 // A graph that is not yet a Session: it can be looked at, annotated and joined to another, even if
 // it has operators that rondel lacks. Copies are cheap and independent. Failures throw Error.
 class Model {
  public:
   [[nodiscard]] static Model load(const std::filesystem::path& onnx_file);
   [[nodiscard]] static Model load(std::span<const std::byte> onnx_bytes);
+  // A Session made from the result has limits of its own, in its options.
+  [[nodiscard]] static Model load(const std::filesystem::path& onnx_file, const Limits& limits);
+  [[nodiscard]] static Model load(std::span<const std::byte> onnx_bytes, const Limits& limits);
   // For rondel's own use, as is contents().
   explicit Model(graph::Model contents);
   [[nodiscard]] const graph::Model& contents() const noexcept { return *contents_; }

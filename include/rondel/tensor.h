@@ -25,6 +25,17 @@ enum class DType : std::uint8_t {
   kUint32,
   kUint64,
   kBool,
+  kFloat16,
+};
+
+// An element of kFloat16: IEEE 754's binary16.
+struct Half {
+  Half() = default;
+  // Rounds to the nearest.
+  explicit Half(double value) noexcept;
+  explicit operator float() const noexcept;
+
+  std::uint16_t bits = 0;
 };
 
 // NumPy's name for the type, such as "float32".
@@ -36,10 +47,12 @@ enum class DType : std::uint8_t {
 
 template <class T>
 [[nodiscard]] constexpr DType dtype_of() noexcept {
-  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8);
+  static_assert((std::is_arithmetic_v<T> || std::is_same_v<T, Half>)&&sizeof(T) <= 8);
   constexpr int kSizeRank = (sizeof(T) > 1) + (sizeof(T) > 2) + (sizeof(T) > 4);
   if constexpr (std::is_same_v<T, bool>) {
     return DType::kBool;
+  } else if constexpr (std::is_same_v<T, Half>) {
+    return DType::kFloat16;
   } else if constexpr (std::is_floating_point_v<T>) {
     return sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64;
   } else {
@@ -49,8 +62,9 @@ template <class T>
 
 using Shape = std::vector<std::int64_t>;
 
-inline constexpr std::size_t kMaxRank = 16;
-inline constexpr std::int64_t kMaxTensorBytes = std::int64_t{1} << 36;
+// No tensor passes these. A model is held to its Limits, which are lower unless raised.
+inline constexpr std::size_t kMaxRank = 32;
+inline constexpr std::int64_t kMaxTensorBytes = std::int64_t{1} << 40;
 
 // Such as "[3, 1, 8]".
 [[nodiscard]] std::string to_string(const Shape& shape);

@@ -3,6 +3,8 @@ base_dep = declare_dependency(
   link_with: static_library(
     'base',
     'fail.cpp',
+    'half.cpp',
+    'limit_checks.cpp',
     'memory.cpp',
     'tensor.cpp',
     'tensor_info.cpp',

@@ -18,7 +18,7 @@ struct DTypeRow {
 };
 
 // In the order of DType.
-constexpr std::array<DTypeRow, 11> kDTypes{{{"float32", 'f', 4},
+constexpr std::array<DTypeRow, 12> kDTypes{{{"float32", 'f', 4},
                                             {"float64", 'f', 8},
                                             {"int8", 'i', 1},
                                             {"int16", 'i', 2},
@@ -28,7 +28,8 @@ constexpr std::array<DTypeRow, 11> kDTypes{{{"float32", 'f', 4},
                                             {"uint16", 'u', 2},
                                             {"uint32", 'u', 4},
                                             {"uint64", 'u', 8},
-                                            {"bool", 'b', 1}}};
+                                            {"bool", 'b', 1},
+                                            {"float16", 'f', 2}}};
 
 const DTypeRow& row_of(DType dtype) noexcept { return kDTypes[static_cast<std::size_t>(dtype)]; }
 
@@ -43,7 +44,7 @@ DType dtype_from_kind(char kind, std::size_t bytes) {
     if (kDTypes[i].kind == kind && kDTypes[i].bytes == bytes) return static_cast<DType>(i);
   }
   fail(ErrorCode::kInvalidInput,
-       "expected elements of float32, float64, an integer type or bool, got NumPy type {}",
+       "expected elements of float16, float32, float64, an integer type or bool, got NumPy type {}",
        quote(fmt::format("{}{}", kind, bytes)));
 }
 

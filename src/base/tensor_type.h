@@ -29,7 +29,8 @@ namespace rondel {
 [[nodiscard]] Shape joined(Shape head, const Shape& tail);
 
 // Calls `visitor` with a zero of the C++ type that stores `dtype`. Bools are stored as bytes,
-// since a user's byte other than 0 or 1 must not be read as a C++ bool.
+// since a user's byte other than 0 or 1 must not be read as a C++ bool. Float16 is its bits:
+// lowering widens it before any arithmetic.
 template <class Visitor>
 auto visit_dtype(DType dtype, Visitor&& visitor) {
   switch (dtype) {
@@ -45,6 +46,7 @@ auto visit_dtype(DType dtype, Visitor&& visitor) {
       return visitor(std::int32_t{});
     case DType::kInt64:
       return visitor(std::int64_t{});
+    case DType::kFloat16:
     case DType::kUint16:
       return visitor(std::uint16_t{});
     case DType::kUint32:

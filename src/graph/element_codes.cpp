@@ -23,7 +23,7 @@ DType dtype_from_onnx(Index code) {
                                                 {kInt64},
                                                 {{}, "string"},
                                                 {kBool},
-                                                {{}, "float16"},
+                                                {kFloat16},
                                                 {kFloat64},
                                                 {kUint32},
                                                 {kUint64},
@@ -33,7 +33,7 @@ DType dtype_from_onnx(Index code) {
   const bool listed = code >= 0 && code < std::ssize(kByCode);
   if (listed && kByCode[code].dtype) return *kByCode[code].dtype;
   fail(ErrorCode::kUnsupported,
-       "expected elements of float32, float64, an integer type or bool, got {}",
+       "expected elements of float16, float32, float64, an integer type or bool, got {}",
        listed ? kByCode[code].lacking : fmt::format("ONNX type {}", code));
 }
 

@@ -7,17 +7,29 @@
 #include "graph/model.h"
 #include "model/nodes.h"
 #include "onnx/load.h"
+#include "ops/op_table.h"
 
 namespace rondel {
+
+std::vector<OperatorInfo> operator_table() {
+  std::vector<OperatorInfo> rows;
+  for (const std::string_view name : ops::operator_names()) {
+    const ops::OpDef& row = *ops::find_operator(name);
+    rows.push_back({name, row.attributes, row.lacks});
+  }
+  return rows;
+}
 
 Model::Model(graph::Model contents)
     : contents_(std::make_shared<const graph::Model>(std::move(contents))) {}
 
-Model Model::load(const std::filesystem::path& onnx_file) {
-  return Model(onnx::load_file(onnx_file));
+Model Model::load(const std::filesystem::path& onnx_file) { return load(onnx_file, Limits{}); }
+Model Model::load(std::span<const std::byte> onnx_bytes) { return load(onnx_bytes, Limits{}); }
+Model Model::load(const std::filesystem::path& onnx_file, const Limits& limits) {
+  return Model(onnx::load_file(onnx_file, limits));
 }
-Model Model::load(std::span<const std::byte> onnx_bytes) {
-  return Model(onnx::load_bytes(onnx_bytes));
+Model Model::load(std::span<const std::byte> onnx_bytes, const Limits& limits) {
+  return Model(onnx::load_bytes(onnx_bytes, limits));
 }
 
 std::vector<TensorInfo> Model::get_inputs() const { return contents_->required_inputs(); }
@@ -40,7 +52,7 @@ NamedTensors Model::constants() const {
 }
 
 std::vector<std::string> Model::missing_operators() const {
-  const std::set<std::string> missing = model::missing_operators(contents_->graph);
+  const std::set<std::string> missing = ops::missing_operators(contents_->graph);
   return {missing.begin(), missing.end()};
 }
 
@@ -73,9 +85,8 @@ std::string Model::to_dot() const {
     const std::vector<OperatorId> sources = edges.predecessors(op);
     for (const OperatorId source : std::set(sources.begin(), sources.end()))
       drawing.arrows.push_back({source, op});
-    const bool recurs = call.name == "RNN" || call.name == "GRU" || call.name == "LSTM" ||
-                        call.attributes.contains("body");
-    if (recurs) drawing.arrows.push_back({op, op, true});
+    if (ops::is_recurrent_layer(call.name) || call.attributes.contains("body"))
+      drawing.arrows.push_back({op, op, true});
   }
   return drawing.to_dot();
 }

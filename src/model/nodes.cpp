@@ -12,7 +12,7 @@ namespace {
 // Empty if there is none.
 std::string objection_to(const Annotation& annotation, const std::string& type) {
   const Scheme scheme = annotation.scheme;
-  const bool is_recurrent = type == "RNN" || type == "GRU" || type == "LSTM";
+  const bool is_recurrent = ops::is_recurrent_layer(type);
   if (annotation.count < 0 || annotation.count > sched::kMaxThreads) {
     return fmt::format("expected a count from 0 to {}, got {}", sched::kMaxThreads,
                        annotation.count);
@@ -73,19 +73,6 @@ void rewrite_graphs(graph::Graph& graph, const std::function<void(graph::Graph&)
       }
     }
   }
-}
-
-std::set<std::string> missing_operators(const graph::Graph& graph) {
-  std::set<std::string> missing;
-  for (const graph::Node& node : graph.nodes) {
-    const graph::OperatorCall& call = call_of(node);
-    if (!call.lowering && ops::find_operator(call.name) == nullptr) missing.insert(call.name);
-    for (const auto& entry : call.attributes) {
-      if (const auto* subgraph = std::get_if<graph::Subgraph>(&entry.second))
-        missing.merge(missing_operators(*subgraph->graph));
-    }
-  }
-  return missing;
 }
 
 void annotate_node(const graph::Graph& graph, graph::Node& node, const Annotation& annotation) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <set>
 #include <string>
 
 #include "graph/operator_call.h"
@@ -21,9 +20,6 @@ graph::OperatorCall& edit_call(graph::Node& node);
 
 // Calls `rewrite` on the graph, and then on a copy of each subgraph at any depth.
 void rewrite_graphs(graph::Graph& graph, const std::function<void(graph::Graph&)>& rewrite);
-
-// The operators, at any depth, that nothing can lower.
-[[nodiscard]] std::set<std::string> missing_operators(const graph::Graph& graph);
 
 // Gives a node of `graph` that annotation. Throws Error, saying why, if it cannot apply. A key or
 // length becomes one more input, so the graph may need sorting afterwards.

@@ -5,6 +5,7 @@
 #include "model/backend_cut.h"
 #include "model/nodes.h"
 #include "ops/custom.h"
+#include "ops/op_table.h"
 #include "passes/passes.h"
 
 namespace rondel::model {
@@ -70,7 +71,7 @@ void place(graph::Model& model, const SessionOptions& options, const ops::Target
   for (const auto& [name, backend] : options.backends)
     cut_for_backend(model.graph, name, backend, options.device == name);
   write_picture(model, options.cut_debug_folder, "after_cut.dot");
-  if (const std::set<std::string> missing = missing_operators(model.graph); !missing.empty()) {
+  if (const std::set<std::string> missing = ops::missing_operators(model.graph); !missing.empty()) {
     fail(ErrorCode::kUnsupported, "the model uses operators that rondel lacks: {}",
          quote_all(missing));
   }

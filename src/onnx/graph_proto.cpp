@@ -3,9 +3,10 @@
 #include <unordered_map>
 
 #include "base/fail.h"
+#include "base/limit_checks.h"
 #include "graph/element_codes.h"
 #include "graph/operator_call.h"
-#include "onnx/tensor_proto.h"
+#include "ops/op_table.h"
 #include "rondel_onnx.pb.h"
 
 namespace rondel::onnx {
@@ -17,7 +18,7 @@ using graph::ValueId;
 
 std::shared_ptr<graph::OperatorCall> call_for(const pb::NodeProto& node, int opset) {
   auto call = std::make_shared<graph::OperatorCall>();
-  call->name = operator_name(node);
+  call->name = operator_name(node.domain(), node.op_type());
   call->node_name = node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
   call->opset = opset;
   call->own_inputs = node.input_size();
@@ -34,40 +35,64 @@ auto within(const Context& context, const Work& work) {
   }
 }
 
-TensorInfo read_info(const pb::ValueInfoProto& proto, const char* role) {
-  return within(
-      [&] { return fmt::format("{} {}", role, quote(proto.name())); },
-      [&] {
-        if (!proto.type().has_tensor_type()) {
-          fail(ErrorCode::kUnsupported,
-               "expected a tensor, got a sequence, map, optional or no type");
-        }
-        const auto& type = proto.type().tensor_type();
-        TensorInfo info{proto.name(), graph::dtype_from_onnx(type.elem_type()), std::nullopt};
-        if (type.has_shape()) info.shape.emplace();
-        for (const auto& dim : type.shape().dim()) {
-          Dimension& dimension = info.shape->emplace_back(Dimension{std::nullopt, dim.dim_param()});
-          // Some exporters write -1 for a free dimension.
-          if (dim.has_dim_value() && dim.dim_value() >= 0) dimension.extent = dim.dim_value();
-        }
-        return info;
-      });
+TensorInfo read_info(const pb::ValueInfoProto& proto) {
+  if (!proto.type().has_tensor_type())
+    fail(ErrorCode::kUnsupported, "expected a tensor, got a sequence, map, optional or no type");
+  const auto& type = proto.type().tensor_type();
+  TensorInfo info{proto.name(), graph::dtype_from_onnx(type.elem_type()), std::nullopt};
+  if (type.has_shape()) info.shape.emplace();
+  for (const auto& dim : type.shape().dim()) {
+    Dimension& dimension = info.shape->emplace_back(Dimension{std::nullopt, dim.dim_param()});
+    // Some exporters write -1 for a free dimension.
+    if (dim.has_dim_value() && dim.dim_value() >= 0) dimension.extent = dim.dim_value();
+  }
+  return info;
 }
+
+// What all of a model's graphs share.
+struct Import {
+  int opset;
+  TensorReader& tensors;
+  const Limits& limits;
+  Index nodes = 0;
+  // The first form that rondel lacks. Import goes on past it, to find the missing operators too:
+  // their user should learn of them now, and they are often what brought the form.
+  std::optional<Error> unsupported{};
+
+  // As within(), but what is unsupported gives an empty result.
+  template <class Context, class Work>
+  std::invoke_result_t<Work> attempt(const Context& context, const Work& work) {
+    try {
+      return within(context, work);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kUnsupported) throw;
+      if (!unsupported) unsupported = error;
+      return {};
+    }
+  }
+
+  TensorInfo info(const pb::ValueInfoProto& proto, const char* role) {
+    return attempt([&] { return fmt::format("{} {}", role, quote(proto.name())); },
+                   [&] { return read_info(proto); });
+  }
+  Tensor initializer(const pb::TensorProto& proto) {
+    return attempt([&] { return "initializer " + quote(proto.name()); },
+                   [&] { return tensors.read(proto); });
+  }
+};
 
 // One graph being imported, and the names that it defines.
 class Scope {
  public:
-  Scope(int opset, const std::optional<std::filesystem::path>& folder, Scope* outer)
-      : opset_(opset), folder_(folder), outer_(outer) {}
+  Scope(Import& shared, Scope* outer)
+      : import_(shared), outer_(outer), depth_(outer != nullptr ? outer->depth_ + 1 : 0) {
+    check_nesting(import_.limits, depth_);
+  }
 
   void add_input(const std::string& name) { graph_.inputs.push_back(define(name)); }
 
-  [[nodiscard]] Tensor read_initializer(const pb::TensorProto& proto) const {
-    return within([&] { return "initializer " + quote(proto.name()); },
-                  [&] { return read_tensor(proto, folder_); });
-  }
   void add_initializer(const pb::TensorProto& proto) {
-    name_value(proto.name(), graph_.add_constant(read_initializer(proto)));
+    name_value(proto.name(), graph_.add_constant(import_.initializer(proto)));
   }
 
   // After the inputs and initializers.
@@ -75,17 +100,24 @@ class Scope {
     if (proto.sparse_initializer_size() > 0) {
       fail(ErrorCode::kUnsupported, "sparse initializers are not supported");
     }
+    check_nodes(import_.limits, import_.nodes += proto.node_size());
+    graph_.nodes.reserve(proto.node_size());
+    graph_.values.reserve(graph_.values.size() + proto.node_size());
+    values_.reserve(values_.size() + proto.node_size());
     // All outputs first, since a file need not list its nodes in order.
+    std::vector<std::shared_ptr<graph::OperatorCall>> calls;
     for (const pb::NodeProto& source : proto.node()) {
-      graph::Node& node =
-          graph_.nodes.emplace_back(graph::Node{call_for(source, opset_)->label(), {}, {}, {}});
+      const auto& call = calls.emplace_back(call_for(source, import_.opset));
+      graph::Node& node = graph_.nodes.emplace_back(graph::Node{call->label(), call, {}, {}});
       for (const std::string& name : source.output()) {
-        node.outputs.push_back(name.empty() ? kAbsent : define(name));
+        node.outputs.push_back(
+            name.empty() ? kAbsent
+                         : within([&] { return node.label; }, [&] { return define(name); }));
       }
     }
     for (int i = 0; i < proto.node_size(); ++i) {
       graph::Node& node = graph_.nodes[i];
-      within([&] { return node.label; }, [&] { read_node(proto.node(i), node); });
+      within([&] { return node.label; }, [&] { read_node(proto.node(i), *calls[i], node); });
     }
     for (const pb::ValueInfoProto& output : proto.output())
       graph_.outputs.push_back(resolve(output.name()));
@@ -112,17 +144,23 @@ class Scope {
     return graph_.inputs.back();
   }
 
-  void read_node(const pb::NodeProto& source, graph::Node& node) {
-    auto call = call_for(source, opset_);
+  void read_node(const pb::NodeProto& source, graph::OperatorCall& call, graph::Node& node) {
+    if (call.opset < ops::kOldestOpset) {
+      const ops::OpDef* row = ops::find_operator(call.name);
+      if (row == nullptr || call.opset < row->oldest_opset) refuse_opset(call.opset);
+    }
     for (const std::string& name : source.input())
       node.inputs.push_back(name.empty() ? kAbsent : resolve(name));
     for (const pb::AttributeProto& attribute : source.attribute()) {
-      call->attributes.emplace(attribute.name(), read_attribute(attribute, node));
+      call.attributes.emplace(attribute.name(),
+                              attribute.type() == pb::AttributeProto::GRAPH
+                                  ? read_subgraph(attribute.g(), node)
+                                  : import_.attempt([&] { return node.label; },
+                                                    [&] { return read_attribute(attribute); }));
     }
-    node.operation = std::move(call);
   }
 
-  graph::Attribute read_attribute(const pb::AttributeProto& a, graph::Node& node) {
+  graph::Attribute read_attribute(const pb::AttributeProto& a) {
     switch (a.type()) {
       case pb::AttributeProto::INT:
         return Index{a.i()};
@@ -137,9 +175,9 @@ class Scope {
       case pb::AttributeProto::STRINGS:
         return std::vector(a.strings().begin(), a.strings().end());
       case pb::AttributeProto::TENSOR:
-        return read_tensor(a.t(), folder_);
-      case pb::AttributeProto::GRAPH:
-        return read_subgraph(a.g(), node);
+        return import_.tensors.read(a.t());
+      case pb::AttributeProto::TYPE_PROTO:
+        return a.tp().SerializeAsString();
       default:
         fail(ErrorCode::kUnsupported, "attribute {} is of unsupported kind {}", quote(a.name()),
              pb::AttributeProto::AttributeType_Name(a.type()));
@@ -147,7 +185,7 @@ class Scope {
   }
 
   graph::Subgraph read_subgraph(const pb::GraphProto& proto, graph::Node& node) {
-    Scope inner(opset_, folder_, this);
+    Scope inner(import_, this);
     for (const pb::TensorProto& initializer : proto.initializer())
       inner.add_initializer(initializer);
     for (const pb::ValueInfoProto& input : proto.input()) {
@@ -161,9 +199,9 @@ class Scope {
     return subgraph;
   }
 
-  int opset_;
-  const std::optional<std::filesystem::path>& folder_;
+  Import& import_;
   Scope* outer_;
+  Index depth_;
   graph::Graph graph_;
   std::unordered_map<std::string, ValueId> values_;
   graph::Values captured_;  // The outer scope's values behind the last inputs.
@@ -173,13 +211,19 @@ class Scope {
 
 bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-std::string operator_name(const pb::NodeProto& node) {
-  return is_standard(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
+std::string operator_name(const std::string& domain, const std::string& type) {
+  return is_standard(domain) ? type : domain + "." + type;
 }
 
-graph::Model import_graph(const pb::ModelProto& proto, int opset,
-                          const std::optional<std::filesystem::path>& folder) {
-  Scope scope(opset, folder, nullptr);
+void refuse_opset(Index opset) {
+  fail(ErrorCode::kUnsupported, "expected opset {} to {}, got {}", ops::kOldestOpset,
+       ops::kNewestOpset, opset);
+}
+
+graph::Model import_graph(const pb::ModelProto& proto, int opset, TensorReader& tensors,
+                          const Limits& limits) {
+  Import shared{opset, tensors, limits};
+  Scope scope(shared, nullptr);
   graph::Model model;
   std::unordered_map<std::string, const pb::TensorProto*> initializers;
   for (const pb::TensorProto& tensor : proto.graph().initializer()) {
@@ -193,10 +237,10 @@ graph::Model import_graph(const pb::ModelProto& proto, int opset,
     // Before IR version 4 every initializer had to be listed as an input too.
     if (has_default && proto.ir_version() < 4) continue;
     scope.add_input(input.name());
-    model.inputs.push_back(read_info(input, "input"));
+    model.inputs.push_back(shared.info(input, "input"));
     model.defaults.emplace_back();
     if (has_default) {
-      model.defaults.back() = scope.read_initializer(*initializer->second);
+      model.defaults.back() = shared.initializer(*initializer->second);
       initializers.erase(initializer);
     }
   }
@@ -204,9 +248,13 @@ graph::Model import_graph(const pb::ModelProto& proto, int opset,
     if (initializers.contains(tensor.name())) scope.add_initializer(tensor);
   }
   for (const pb::ValueInfoProto& output : proto.graph().output())
-    model.outputs.push_back(read_info(output, "output"));
+    model.outputs.push_back(shared.info(output, "output"));
   model.graph = scope.finish(proto.graph());
-  return model;
+  if (!shared.unsupported) return model;
+  const std::set<std::string> missing = ops::missing_operators(model.graph);
+  fail(ErrorCode::kUnsupported, "{}{}", shared.unsupported->what(),
+       missing.empty() ? ""
+                       : "; and the model uses operators that rondel lacks: " + quote_all(missing));
 }
 
 }  // namespace rondel::onnx

@@ -1,12 +1,14 @@
 #include "onnx/load.h"
 
 #include <fmt/format.h>
+#include <google/protobuf/io/coded_stream.h>
 
 #include <fstream>
 #include <limits>
-#include <set>
 
 #include "base/fail.h"
+#include "base/limit_checks.h"
+#include "onnx/functions.h"
 #include "onnx/graph_proto.h"
 #include "ops/op_table.h"
 #include "rondel_onnx.pb.h"
@@ -31,53 +33,46 @@ void check_size(std::uintmax_t bytes) {
   if (start[0] == '\x08') {
     fail(ErrorCode::kInvalidModel,
          "expected a whole ONNX model, got {} bytes that start like one but are truncated, damaged "
-         "or nested over 30 graphs deep",
-         bytes.size());
+         "or nested over {} graphs deep",
+         bytes.size(), kNestingCeiling);
   }
   fail(ErrorCode::kInvalidModel,
        "expected an ONNX model, got {} bytes of another format, starting {}", bytes.size(),
        quote(start));
 }
 
-void find_missing(const pb::GraphProto& graph, std::set<std::string>& missing) {
-  for (const pb::NodeProto& node : graph.node()) {
-    if (ops::find_operator(operator_name(node)) == nullptr) missing.insert(operator_name(node));
-    for (const pb::AttributeProto& attribute : node.attribute())
-      find_missing(attribute.g(), missing);
-  }
-}
-
+// A graph that only calls functions need not import the standard domain itself.
 int standard_opset(const pb::ModelProto& proto) {
   Index opset = 0;
-  for (const auto& entry : proto.opset_import()) {
-    if (is_standard(entry.domain())) opset = entry.version();
-  }
-  if (opset < ops::kOldestOpset || opset > ops::kNewestOpset) {
-    fail(ErrorCode::kUnsupported, "expected opset {} to {}, got {}", ops::kOldestOpset,
-         ops::kNewestOpset, opset);
-  }
+  const auto look_in = [&](const auto& imports) {
+    for (const auto& entry : imports) {
+      if (is_standard(entry.domain())) opset = entry.version();
+    }
+  };
+  for (const pb::FunctionProto& function : proto.functions()) look_in(function.opset_import());
+  look_in(proto.opset_import());
+  if (opset < 1 || opset > ops::kNewestOpset) refuse_opset(opset);
   return static_cast<int>(opset);
 }
 
+bool parse(std::span<const std::byte> bytes, pb::ModelProto& proto) {
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  // A level is a graph, a node and an attribute. The importer holds a model to its own limit.
+  stream.SetRecursionLimit(3 * kNestingCeiling + 16);
+  return proto.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+}
+
 graph::Model load(std::span<const std::byte> bytes,
-                  const std::optional<std::filesystem::path>& folder) {
+                  const std::optional<std::filesystem::path>& folder, const Limits& limits) {
   check_size(bytes.size());
   pb::ModelProto proto;
   // A file cut between two fields still parses, but lacks the graph or the opsets that follow it.
-  if (!proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !proto.has_graph() ||
-      proto.opset_import_size() == 0) {
+  if (!parse(bytes, proto) || !proto.has_graph() || proto.opset_import_size() == 0)
     refuse_bytes(bytes);
-  }
-  try {
-    return import_graph(proto, standard_opset(proto), folder);
-  } catch (const Error& error) {
-    // Its user should learn of these now, and they are often what brought the unsupported form.
-    std::set<std::string> missing;
-    find_missing(proto.graph(), missing);
-    if (missing.empty()) throw;
-    fail(error.code(), "{}; and the model uses operators that rondel lacks: {}", error.what(),
-         quote_all(missing));
-  }
+  expand_functions(proto, limits);
+  TensorReader tensors(folder, limits);
+  return import_graph(proto, standard_opset(proto), tensors, limits);
 }
 
 std::string read_file(const std::filesystem::path& path) {
@@ -94,15 +89,19 @@ std::string read_file(const std::filesystem::path& path) {
 
 }  // namespace
 
-graph::Model load_file(const std::filesystem::path& path) {
+graph::Model load_file(const std::filesystem::path& path, const Limits& limits) {
+  const Limits checked = checked_limits(limits);
   try {
     const std::string bytes = read_file(path);
-    return load(std::as_bytes(std::span(bytes)), std::filesystem::absolute(path).parent_path());
+    return load(std::as_bytes(std::span(bytes)), std::filesystem::absolute(path).parent_path(),
+                checked);
   } catch (const std::exception&) {
     throw current_error("model " + quote(path.string()));
   }
 }
 
-graph::Model load_bytes(std::span<const std::byte> bytes) { return load(bytes, std::nullopt); }
+graph::Model load_bytes(std::span<const std::byte> bytes, const Limits& limits) {
+  return load(bytes, std::nullopt, checked_limits(limits));
+}
 
 }  // namespace rondel::onnx

@@ -7,10 +7,11 @@
 #include <span>
 
 #include "graph/model.h"
+#include "rondel/limits.h"
 
 namespace rondel::onnx {
 
-[[nodiscard]] graph::Model load_file(const std::filesystem::path& path);
-[[nodiscard]] graph::Model load_bytes(std::span<const std::byte> bytes);
+[[nodiscard]] graph::Model load_file(const std::filesystem::path& path, const Limits& limits = {});
+[[nodiscard]] graph::Model load_bytes(std::span<const std::byte> bytes, const Limits& limits = {});
 
 }  // namespace rondel::onnx

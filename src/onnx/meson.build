@@ -3,7 +3,7 @@ protobuf = dependency('protobuf-lite', include_type: 'system')
 # The schema is compiled under a package name of its own, so that a process can also hold the copies
 # in onnx, onnxruntime and torch.
 schema = custom_target(
-  input: get_option('onnx_schema'),
+  input: [get_option('onnx_schema'), 'later_fields.proto'],
   output: 'rondel_onnx.proto',
   command: [find_program('sed'), 's/^package onnx;/package rondel_onnx;/', '@INPUT@'],
   capture: true,
@@ -18,6 +18,7 @@ onnx_deps = [ops_dep, protobuf]
 onnx_dep = declare_dependency(
   link_with: static_library(
     'onnx',
+    'functions.cpp',
     'graph_proto.cpp',
     'load.cpp',
     'tensor_proto.cpp',

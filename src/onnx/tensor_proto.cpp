@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "base/fail.h"
+#include "base/limit_checks.h"
 #include "base/tensor_type.h"
 #include "graph/element_codes.h"
 #include "rondel_onnx.pb.h"
@@ -85,15 +86,17 @@ Tensor from_external_file(const TensorProto& proto, const TensorType& type,
 
 }  // namespace
 
-Tensor read_tensor(const TensorProto& proto, const std::optional<fs::path>& folder) {
+Tensor TensorReader::read(const TensorProto& proto) {
   const TensorType type{graph::dtype_from_onnx(proto.data_type()),
                         Shape(proto.dims().begin(), proto.dims().end())};
-  (void)byte_size(type.dtype, type.shape);
+  check_tensor(limits_, type);
+  bytes_read_ += type.bytes();
+  check_memory(limits_, bytes_read_, "the weights");
   if (proto.data_location() == TensorProto::EXTERNAL) {
-    if (!folder) {
+    if (!folder_) {
       fail(ErrorCode::kUnsupported, "its data is in another file, so load the model by its path");
     }
-    return from_external_file(proto, type, *folder);
+    return from_external_file(proto, type, *folder_);
   }
   if (proto.has_raw_data()) {
     return Tensor::copy_bytes(type.dtype, type.shape, std::as_bytes(std::span(proto.raw_data())));

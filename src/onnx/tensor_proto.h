@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <optional>
 
+#include "base/integers.h"
+#include "rondel/limits.h"
 #include "rondel/tensor.h"
 
 namespace rondel_onnx {
@@ -11,9 +13,20 @@ class TensorProto;
 
 namespace rondel::onnx {
 
-// Checks the declared size against the data before it allocates. External data must lie within
-// `folder`, and is refused if there is none.
-[[nodiscard]] Tensor read_tensor(const rondel_onnx::TensorProto& proto,
-                                 const std::optional<std::filesystem::path>& folder);
+// Reads one model's tensors. External data must lie within `folder`, and is refused if there is
+// none.
+class TensorReader {
+ public:
+  TensorReader(std::optional<std::filesystem::path> folder, const Limits& limits)
+      : folder_(std::move(folder)), limits_(limits) {}
+
+  // Checks the declared size against the limits and the data before it allocates.
+  [[nodiscard]] Tensor read(const rondel_onnx::TensorProto& proto);
+
+ private:
+  std::optional<std::filesystem::path> folder_;
+  Limits limits_;
+  Index bytes_read_ = 0;
+};
 
 }  // namespace rondel::onnx

@@ -98,7 +98,7 @@ constexpr std::array kArithmeticRows{
     OpDef{"Max", kAnyNumber, lower_any_number<maximum>},
     OpDef{"Min", kAnyNumber, lower_any_number<minimum>},
     OpDef{"Mul", 2, lower_pair<multiply>},
-    OpDef{"Not", 1, lower_logic<std::logical_not<>, Byte>},
+    OpDef{"Not", 1, lower_logic<std::logical_not<>, Byte>, "", "", 1},
     OpDef{"Or", 2, lower_logic<std::logical_or<>, Byte, Byte>},
     OpDef{"PRelu", 2, lower_prelu},
     OpDef{"Pow", 2, lower_pow},

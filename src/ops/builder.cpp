@@ -1,6 +1,7 @@
 #include "ops/builder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/memory.h"
@@ -8,9 +9,11 @@
 namespace rondel::ops {
 namespace {
 
-// A result that is larger than this and than its inputs, such as zeros for a whole sequence, is
-// left to each run, so that a plan's size does not grow with its input's.
+// A result that is larger than this and has more elements than its inputs, such as zeros for a
+// whole sequence, is left to each run, so that a plan's size does not grow with its input's.
 constexpr Index kMostGrowthBytes = 1 << 18;
+// Each insertion copies the list of them.
+constexpr Index kMostRuns = 4096;
 
 }  // namespace
 
@@ -26,17 +29,48 @@ std::optional<float> Builder::scalar_of(ValueId value) const {
   return tensor->values<float>()[0];
 }
 
+Builder Builder::inner() const {
+  Builder builder(target_);
+  builder.spent_ = spent_;
+  return builder;
+}
+
 Tensor Builder::known(ValueId value) {
   if (const Tensor* tensor = graph_.constant(value)) return *tensor;
-  if (!can_ask_) {
+  if (!can_ask_ && !predict) {
     fail(ErrorCode::kUnsupported,
-         "inside a loop body, a shape may not depend on values that are computed at run time");
+         "inside the body of a Scan or a step net, a shape may not depend on values that are "
+         "computed at run time");
   }
-  if (!answered_.contains(value)) {
-    if (answered_.size() == answers_.size()) throw ValueNeeded{value};
-    answered_.emplace(value, answers_[answered_.size()]);
-  }
+  if (!answered_.contains(value))
+    answered_.emplace(value, can_ask_ ? ask({{value}}) : predict(value));
   return answered_.at(value);
+}
+
+Tensor Builder::ask(ValueNeeded needed) {
+  if (answers_.empty()) throw std::move(needed);
+  return std::exchange(answers_, answers_.subspan(1)).front();
+}
+
+ValueId Builder::sequence(Sequence contents) {
+  if (std::ssize(contents.runs) > kMostRuns) {
+    fail(ErrorCode::kLimitExceeded, "a sequence may change its items' shape at most {} times",
+         kMostRuns);
+  }
+  const ValueId value = constant(Tensor::zeros(DType::kFloat32, {0}));  // It only holds the place.
+  sequences_.emplace(value, std::move(contents));
+  return value;
+}
+
+const Sequence* Builder::sequence_of(ValueId value) const {
+  const auto found = sequences_.find(value);
+  return found == sequences_.end() ? nullptr : &found->second;
+}
+
+Tensor Builder::allocate(const TensorType& type) {
+  check(type);
+  check_memory(target_.limits, spent_->constant_bytes += type.bytes(), "the computed constants");
+  return {type.dtype, type.shape};
 }
 
 bool Builder::depends_on_floats(ValueId value) const {
@@ -48,7 +82,7 @@ Values Builder::emit(std::shared_ptr<const graph::Operation> operation, Values i
                      const std::vector<TensorType>& outputs) {
   graph::Node node{origin.label, std::move(operation), std::move(inputs), {}, origin.annotation};
   for (const TensorType& type : outputs) {
-    (void)byte_size(type.dtype, type.shape);  // Refuses a shape that is over a limit.
+    check(type);
     node.outputs.push_back(graph_.add_value(type));
   }
   if (fold(node)) return node.outputs;
@@ -61,21 +95,20 @@ Values Builder::emit(std::shared_ptr<const graph::Operation> operation, Values i
 }
 
 bool Builder::fold(const graph::Node& node) {
-  const auto total_bytes = [&](const Values& values) {
-    Index bytes = 0;
-    for (const ValueId value : values) bytes += graph_.type(value).bytes();
-    return bytes;
+  const auto total = [&](const Values& values, Index (TensorType::*size)() const noexcept) {
+    Index sum = 0;
+    for (const ValueId value : values) sum += (graph_.type(value).*size)();
+    return sum;
   };
   const auto allocate_outputs = [&] {
     std::vector<Operand> operands;
     for (const ValueId output : node.outputs) {
       graph::Value& value = graph_.values[output];
-      operands.push_back(
-          {value.constant.emplace(value.type.dtype, value.type.shape).mutable_bytes().data()});
+      operands.push_back({value.constant.emplace(allocate(value.type)).mutable_bytes().data()});
     }
     return operands;
   };
-  const Index output_bytes = total_bytes(node.outputs);
+  const Index output_bytes = total(node.outputs, &TensorType::bytes);
   if (output_bytes == 0) {  // So no kernel ever has to handle an empty output.
     allocate_outputs();
     return true;
@@ -93,7 +126,10 @@ bool Builder::fold(const graph::Node& node) {
         signature.constant(0)->view(signature.out().shape, *offset);
     return true;
   }
-  if (output_bytes > std::max(kMostGrowthBytes, total_bytes(node.inputs))) return false;
+  if (output_bytes > kMostGrowthBytes &&
+      total(node.outputs, &TensorType::elements) > total(node.inputs, &TensorType::elements)) {
+    return false;
+  }
 
   const Kernel kernel = primitive->compile(signature, target_);
   std::vector<Operand> inputs;
@@ -101,6 +137,7 @@ bool Builder::fold(const graph::Node& node) {
     inputs.push_back({graph_.values[input].constant->mutable_bytes().data()});
   }
   const std::vector<Operand> outputs = allocate_outputs();
+  check_memory(target_.limits, kernel.scratch_bytes, "the computed constants");
   const auto scratch = allocate_aligned(kernel.scratch_bytes);
   kernel.run({.inputs = inputs.data(), .outputs = outputs.data(), .scratch = scratch.get()});
   return true;

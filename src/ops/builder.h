@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -13,10 +14,26 @@ using graph::kAbsent;
 using graph::ValueId;
 using graph::Values;
 
-// Thrown when lowering cannot go on without the elements of a value, such as a condition or a
-// shape, that only a run can give. The caller computes it and lowers again, with it as an answer.
+class DynamicLoop;
+
+// Thrown when lowering cannot go on without something that only a run can give. The caller finds
+// that answer and lowers again.
 struct ValueNeeded {
-  ValueId value;
+  // The answer is the elements of the only one, such as a condition or a shape.
+  Values values;
+  // Or these are its inputs, and the answer is describe() of its results.
+  std::shared_ptr<const DynamicLoop> loop{};
+};
+
+// An ONNX sequence, which exists only while lowering: a plan has just the tensors that it is made
+// of.
+struct Sequence {
+  Values runs{};  // Each is [count, ...]: that many items of one shape.
+  // In the body of a Loop that only appends to it, the items from before this pass are not at hand.
+  // These are their number and, if it is wanted and there is one, the last of them.
+  ValueId earlier_count = kAbsent;
+  ValueId earlier_last = kAbsent;
+  bool is_nothing = false;  // It stands for an optional value that is empty.
 };
 
 // Builds a lowered graph, in which every shape is known. Work on constants is done on the spot, so
@@ -26,8 +43,10 @@ class Builder {
   // For a whole model. known() takes `answers` in turn, and throws ValueNeeded when they run out.
   Builder(const Target& target, std::span<const Tensor> answers)
       : target_(target), answers_(answers), can_ask_(true) {}
-  // For a body or a branch, where only constants are known.
+  // Where only constants are known.
   explicit Builder(const Target& target) : target_(target) {}
+  // Likewise, for a body or a branch. What it spends counts against this builder's limits.
+  [[nodiscard]] Builder inner() const;
 
   [[nodiscard]] const Target& target() const noexcept { return target_; }
   [[nodiscard]] graph::Graph& graph() noexcept { return graph_; }
@@ -42,6 +61,8 @@ class Builder {
   // The element of a float32 constant that has just one.
   [[nodiscard]] std::optional<float> scalar_of(ValueId value) const;
   [[nodiscard]] Tensor known(ValueId value);
+  // The next answer, or else throws `needed`. Only if can_ask().
+  [[nodiscard]] Tensor ask(ValueNeeded needed);
   // Whether a node with float inputs lies upstream, which makes the value dear to ask for.
   [[nodiscard]] bool depends_on_floats(ValueId value) const;
 
@@ -50,6 +71,19 @@ class Builder {
   ValueId integers(const Shape& values) {
     return constant(Tensor::copy_of({std::ssize(values)}, values));
   }
+
+  ValueId integer(Index value) { return constant(Tensor::copy_of<Index>({}, {value})); }
+  ValueId boolean(bool value) {
+    return constant(Tensor::copy_bytes(DType::kBool, {}, std::as_bytes(std::span(&value, 1))));
+  }
+  ValueId sequence(Sequence contents);
+  // Null for a tensor.
+  [[nodiscard]] const Sequence* sequence_of(ValueId value) const;
+
+  // Throws Error if the type is over a limit. emit() does this for its outputs.
+  void check(const TensorType& type) const { check_tensor(target_.limits, type); }
+  // Unset elements for a constant, which count against the limits.
+  [[nodiscard]] Tensor allocate(const TensorType& type);
 
   Values emit(std::shared_ptr<const graph::Operation> operation, Values inputs,
               const std::vector<TensorType>& outputs);
@@ -66,6 +100,16 @@ class Builder {
     ValueId selector = kAbsent;  // The annotation's key or length.
   } origin;
 
+  // Where a Loop's body is being lowered: answers known() for what is not a constant.
+  std::function<Tensor(ValueId)> predict;
+
+  struct Spending {
+    Index nodes = 0;
+    Index constant_bytes = 0;
+    Index loop_passes = 1;  // Those that count against the limit, of the Loop with the most.
+  };
+  [[nodiscard]] Spending& spent() noexcept { return *spent_; }
+
  private:
   bool fold(const graph::Node& node);
 
@@ -73,6 +117,8 @@ class Builder {
   graph::Graph graph_;
   std::span<const Tensor> answers_;
   std::map<ValueId, Tensor> answered_;
+  std::map<ValueId, Sequence> sequences_;
+  std::shared_ptr<Spending> spent_ = std::make_shared<Spending>();
   std::vector<bool> depends_on_floats_;
   bool can_ask_ = false;
 };

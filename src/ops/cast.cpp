@@ -16,6 +16,14 @@ struct IsNonZero {
   }
 };
 
+struct ToHalf {
+  Half operator()(double x) const noexcept { return Half(x); }
+};
+
+struct FromHalf {
+  float operator()(Half x) const noexcept { return static_cast<float>(x); }
+};
+
 Values lower_cast(Site& op) {
   return {cast(op.b, op.input(0), graph::dtype_from_onnx(op.required<Index>("to")))};
 }
@@ -29,12 +37,29 @@ constexpr std::array kCastRows{OpDef{"Cast", 1, lower_cast, "round_mode saturate
 
 ValueId cast(Builder& b, ValueId x, DType dtype) {
   if (b.dtype(x) == dtype) return x;
+  if (b.dtype(x) == DType::kFloat16)
+    return cast(b, apply(b, scalar_row<FromHalf, Half>, {x}, DType::kFloat32), dtype);
+  if (dtype == DType::kFloat16)
+    return apply(b, scalar_row<ToHalf, double>, {cast(b, x, DType::kFloat64)}, dtype);
   const ScalarMap::Row row = visit_dtype(b.dtype(x), [&]<class From>(From) -> ScalarMap::Row {
     if (dtype == DType::kBool) return scalar_row<IsNonZero, From>;
     return visit_dtype(
         dtype, []<class To>(To) -> ScalarMap::Row { return scalar_row<Convert<To>, From>; });
   });
   return apply(b, row, {x}, dtype);
+}
+
+ValueId widened(Builder& b, ValueId x) {
+  return x != kAbsent && b.dtype(x) == DType::kFloat16 ? cast(b, x, DType::kFloat32) : x;
+}
+
+ValueId like(Builder& b, ValueId x, double value) {
+  return cast(b, b.constant(Tensor::copy_of<double>({}, {value})), b.dtype(x));
+}
+
+DType dtype_attribute(const Site& op, std::string_view name, DType fallback) {
+  const auto code = op.get<Index>(name, 0);
+  return code == 0 ? fallback : graph::dtype_from_onnx(code);
 }
 
 std::span<const OpDef> cast_operators() { return kCastRows; }

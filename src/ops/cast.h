@@ -3,7 +3,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "ops/builder.h"
+#include "ops/site.h"
 
 namespace rondel::ops {
 
@@ -23,5 +23,11 @@ struct Convert {
 };
 
 ValueId cast(Builder& b, ValueId x, DType dtype);
+// Float16 as float32, in which rondel computes it. Anything else as it is.
+ValueId widened(Builder& b, ValueId x);
+// A scalar of x's element type.
+ValueId like(Builder& b, ValueId x, double value);
+// The type that an attribute names by ONNX's number.
+[[nodiscard]] DType dtype_attribute(const Site& op, std::string_view name, DType fallback);
 
 }  // namespace rondel::ops

@@ -13,7 +13,7 @@ using graph::Subgraph;
 
 // One branch as a graph whose inputs are `shared`.
 graph::Graph lower_branch(Site& op, const Subgraph& branch, const Values& shared) {
-  Builder inner(op.b.target());
+  Builder inner = op.b.inner();
   std::map<ValueId, ValueId> inside;
   for (const ValueId value : shared) inside[value] = inner.graph().add_input(op.b.type(value));
   Values arguments;

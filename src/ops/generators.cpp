@@ -26,13 +26,6 @@ Values lower_constant(Site& op) {
   return {op.b.constant(op.required<Tensor>("value"))};
 }
 
-ValueId only_element(Builder& b, ValueId x) {
-  if (b.type(x).elements() != 1) {
-    fail(ErrorCode::kInvalidInput, "expected one element, got {}", to_string(b.type(x)));
-  }
-  return reshape(b, x, {});
-}
-
 Values lower_constant_of_shape(Site& op) {
   const ValueId value = op.b.constant(op.get<Tensor>("value", Tensor::zeros(DType::kFloat32, {})));
   return {expand(op.b, only_element(op.b, value), op.known_integers(0))};

@@ -70,7 +70,7 @@ Values emit_loop(Builder& b, Index steps, const std::vector<Port>& inputs, const
   auto net = std::make_shared<graph::StepNet>();
   net->steps = steps;
   net->max_steps_in_flight = max_steps_in_flight;
-  Builder inner(b.target());
+  Builder inner = b.inner();
   Values node_inputs;
   const auto bring_in = [&](const Port& input) {
     if (input.value == kAbsent) return kAbsent;

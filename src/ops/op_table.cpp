@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "ops/cast.h"
+
 namespace rondel::ops {
 namespace {
 
@@ -40,6 +42,11 @@ Values lower_call(Builder& b, const graph::Node& node, Values inputs) {
          call.own_inputs);
   }
   if (row != nullptr && call.is_hand_built) check_attribute_names(call, *row);
+  check_nodes(b.target().limits, ++b.spent().nodes);
+  for (int i = 0; i < std::ssize(inputs) && (row == nullptr || !row->takes_sequences); ++i) {
+    if (b.sequence_of(inputs[i]) != nullptr)
+      fail(ErrorCode::kInvalidModel, "expected a tensor for input {}, got a sequence", i);
+  }
   b.origin = {node.label, node.annotation, call.has_selector ? inputs.back() : kAbsent};
   Site site(b, call, std::move(inputs), static_cast<int>(node.outputs.size()));
   Values results = own != nullptr ? own->lower(site) : row->lower(site);
@@ -49,6 +56,7 @@ Values lower_call(Builder& b, const graph::Node& node, Values inputs) {
     }
   }
   results.resize(node.outputs.size(), kAbsent);
+  for (ValueId& result : results) result = widened(b, result);
   return results;
 }
 
@@ -63,6 +71,23 @@ std::vector<std::string_view> operator_names() {
   std::vector<std::string_view> names;
   for (const auto& row : table()) names.push_back(row.first);
   return names;
+}
+
+std::set<std::string> missing_operators(const graph::Graph& graph) {
+  std::set<std::string> missing;
+  for (const graph::Node& node : graph.nodes) {
+    const auto& call = *node.as<graph::OperatorCall>();
+    if (!call.lowering && find_operator(call.name) == nullptr) missing.insert(call.name);
+    for (const auto& entry : call.attributes) {
+      if (const auto* subgraph = std::get_if<graph::Subgraph>(&entry.second))
+        missing.merge(missing_operators(*subgraph->graph));
+    }
+  }
+  return missing;
+}
+
+bool is_recurrent_layer(std::string_view name) {
+  return std::ranges::count(recurrent_operators(), name, &OpDef::name) > 0;
 }
 
 Values lower_node(Builder& b, const graph::Node& node, Values inputs) {
@@ -84,7 +109,7 @@ Values lower_graph(Builder& b, const graph::Graph& source, const Values& argumen
     for (ValueId& value : values) {
       if (value == kAbsent) continue;
       if (lowered[value] == kAbsent) lowered[value] = b.constant(*source.constant(value));
-      value = lowered[value];
+      value = lowered[value] = widened(b, lowered[value]);
     }
     return values;
   };
@@ -97,6 +122,21 @@ Values lower_graph(Builder& b, const graph::Graph& source, const Values& argumen
   }
   b.origin = outer;
   return look_up(source.outputs);
+}
+
+Values lower_model(Builder& b, const graph::Model& model, const Values& arguments) {
+  for (const ValueId argument : arguments) b.check(b.type(argument));
+  b.origin.label = "a conversion of float16";
+  Values results = lower_graph(b, model.graph, arguments);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const TensorInfo& declared = model.outputs[i];
+    if (b.sequence_of(results[i]) != nullptr)
+      fail(ErrorCode::kInvalidModel, "output {}: expected a tensor, got a sequence",
+           quote(declared.name));
+    if (declared.dtype == DType::kFloat16 && b.dtype(results[i]) == DType::kFloat32)
+      results[i] = cast(b, results[i], DType::kFloat16);
+  }
+  return results;
 }
 
 }  // namespace rondel::ops

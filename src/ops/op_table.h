@@ -1,26 +1,32 @@
 // Every ONNX operator that rondel has, and lowering a graph through them.
 #pragma once
 
+#include <set>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "graph/model.h"
 #include "ops/site.h"
 
 namespace rondel::ops {
-
-inline constexpr int kOldestOpset = 7;
-inline constexpr int kNewestOpset = 29;
 
 // Null if rondel lacks the operator.
 [[nodiscard]] const OpDef* find_operator(std::string_view name);
 // Sorted.
 [[nodiscard]] std::vector<std::string_view> operator_names();
 
+// The operators, at any depth of an imported graph, that nothing can lower.
+[[nodiscard]] std::set<std::string> missing_operators(const graph::Graph& graph);
+// Whether it is RNN, GRU, LSTM or a form of one.
+[[nodiscard]] bool is_recurrent_layer(std::string_view name);
+
 // Lowers one imported node, with `inputs` for its own. An Error names the node.
 [[nodiscard]] Values lower_node(Builder& b, const graph::Node& node, Values inputs);
 // Lowers an imported graph, with `arguments` for its inputs, and returns its outputs.
 [[nodiscard]] Values lower_graph(Builder& b, const graph::Graph& source, const Values& arguments);
+// Likewise for a whole model. It alone gives float16, which is float32 everywhere inside.
+[[nodiscard]] Values lower_model(Builder& b, const graph::Model& model, const Values& arguments);
 
 // Each family's rows stand beside its code.
 std::span<const OpDef> activation_operators();

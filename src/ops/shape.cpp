@@ -98,10 +98,14 @@ Values lower_unsqueeze(Site& op) {
 }
 
 constexpr std::array kShapeRows{
-    OpDef{"Dropout", 3, lower_dropout, "seed"},  OpDef{"Flatten", 1, lower_flatten, "axis"},
-    OpDef{"Identity", 1, lower_identity},        OpDef{"Reshape", 2, lower_reshape, "allowzero"},
-    OpDef{"Shape", 1, lower_shape, "end start"}, OpDef{"Size", 1, lower_size},
-    OpDef{"Squeeze", 2, lower_squeeze},          OpDef{"Unsqueeze", 2, lower_unsqueeze},
+    OpDef{"Dropout", 3, lower_dropout, "seed"},
+    OpDef{"Flatten", 1, lower_flatten, "axis"},
+    on_sequences({"Identity", 1, lower_identity}),
+    OpDef{"Reshape", 2, lower_reshape, "allowzero"},
+    OpDef{"Shape", 1, lower_shape, "end start"},
+    OpDef{"Size", 1, lower_size},
+    OpDef{"Squeeze", 2, lower_squeeze},
+    OpDef{"Unsqueeze", 2, lower_unsqueeze},
 };
 
 }  // namespace

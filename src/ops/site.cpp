@@ -1,5 +1,8 @@
 #include "ops/site.h"
 
+#include "ops/cast.h"
+#include "ops/movement.h"
+
 namespace rondel::ops {
 
 ValueId Site::input(int index) const {
@@ -15,9 +18,10 @@ Values Site::inputs() const {
 
 ValueId Site::floats(int index) const {
   const ValueId value = input(index);
-  if (b.dtype(value) != DType::kFloat32) {
-    fail(ErrorCode::kUnsupported, "expected float32 for input {}, got {}", index,
-         name_of(b.dtype(value)));
+  float_type_ = DType::kFloat32;
+  if (b.dtype(value) != float_type_) {
+    fail(ErrorCode::kUnsupported, "expected {} for input {}, got {}",
+         float_type_ ? name_of(*float_type_) : "floats", index, name_of(b.dtype(value)));
   }
   return value;
 }
@@ -37,6 +41,35 @@ Shape Site::known_integers(int index) const {
   const auto widen = [](auto values) { return Shape(values.begin(), values.end()); };
   return dtype == DType::kInt32 ? widen(tensor.values<std::int32_t>())
                                 : widen(tensor.values<Index>());
+}
+
+Index Site::known_integer(int index) const {
+  (void)only_element(b, input(index));
+  return known_integers(index)[0];
+}
+
+std::vector<double> Site::known_numbers(int index) const {
+  const Tensor wide = b.known(cast(b, b.constant(b.known(input(index))), DType::kFloat64));
+  return {wide.values<double>().begin(), wide.values<double>().end()};
+}
+
+ValueId Site::indices(int index) const {
+  if (b.dtype(input(index)) != DType::kInt32) expect_dtype(b, input(index), DType::kInt64);
+  return cast(b, input(index), DType::kInt64);
+}
+
+int Site::choice(std::string_view name, std::initializer_list<std::string_view> choices) const {
+  const auto* given = find<std::string>(name);
+  if (given == nullptr) return 0;
+  const auto* found = std::ranges::find(choices, *given);
+  if (found == choices.end())
+    fail(ErrorCode::kInvalidModel, "expected a {} of {}, got {}", name, quote_all(choices),
+         quote(*given));
+  return static_cast<int>(found - choices.begin());
+}
+
+Index Site::axis(Index fallback) const {
+  return normal_axis(get<Index>("axis", fallback), rank(0));
 }
 
 std::optional<Shape> Site::list(std::string_view name, int input) const {
@@ -74,6 +107,13 @@ void expect_dtype(const Builder& b, ValueId value, DType expected) {
     fail(ErrorCode::kInvalidModel, "expected an operand of {}, got {}", name_of(expected),
          to_string(b.type(value)));
   }
+}
+
+ValueId only_element(Builder& b, ValueId x) {
+  if (b.type(x).elements() != 1) {
+    fail(ErrorCode::kInvalidInput, "expected one element, got {}", to_string(b.type(x)));
+  }
+  return reshape(b, x, {});
 }
 
 }  // namespace rondel::ops

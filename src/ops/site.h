@@ -31,10 +31,16 @@ class Site {
   [[nodiscard]] Values inputs() const;
   [[nodiscard]] Shape shape(int index) const { return b.shape(input(index)); }
   [[nodiscard]] Index rank(int index) const { return b.rank(input(index)); }
-  // And these also if it has another type or shape. `role` is its name in the specification.
+  // And these also if it has another type or shape: a node's floats are all float32 or all float64.
+  // `role` is its name in the specification.
   [[nodiscard]] ValueId floats(int index) const;
   [[nodiscard]] ValueId floats(int index, std::string_view role, const Shape& expected) const;
   [[nodiscard]] Shape known_integers(int index) const;
+  [[nodiscard]] Index known_integer(int index) const;
+  // Of any numeric type.
+  [[nodiscard]] std::vector<double> known_numbers(int index) const;
+  // An input of int32 or int64, as int64.
+  [[nodiscard]] ValueId indices(int index) const;
 
   // Null if it is absent. Throws Error if it is of another kind.
   template <class T>
@@ -66,6 +72,12 @@ class Site {
   // A list that was an attribute in early opsets and is an input in later ones.
   [[nodiscard]] std::optional<Shape> list(std::string_view name, int input) const;
 
+  // Where a string attribute stands among `choices`, of which the first is its default.
+  [[nodiscard]] int choice(std::string_view name,
+                           std::initializer_list<std::string_view> choices) const;
+  // The attribute "axis", counted from the front of the first input.
+  [[nodiscard]] Index axis(Index fallback) const;
+
   // What a subgraph takes from outside.
   [[nodiscard]] Values captures(const graph::Subgraph& subgraph) const;
 
@@ -75,6 +87,7 @@ class Site {
   const graph::OperatorCall& call_;
   Values inputs_;
   int outputs_;
+  mutable std::optional<DType> float_type_;
 };
 
 // `axis` counted from the front. Throws Error unless it is from -rank to rank - 1.
@@ -83,7 +96,11 @@ class Site {
 [[nodiscard]] std::vector<bool> axis_set(const Shape& axes, Index rank);
 
 void expect_dtype(const Builder& b, ValueId value, DType expected);
+// As a scalar. Throws Error unless it has one element.
+ValueId only_element(Builder& b, ValueId x);
 
+inline constexpr int kOldestOpset = 7;
+inline constexpr int kNewestOpset = 29;
 inline constexpr int kAnyNumber = 1 << 30;
 
 struct OpDef {
@@ -92,7 +109,15 @@ struct OpDef {
   // Checks the node, and emits primitives that compute it. Returns its outputs.
   Values (*lower)(Site&);
   std::string_view attributes{};  // Those of its newest form, with spaces between.
+  std::string_view lacks{};       // For the manual: the forms that it refuses.
+  int oldest_opset = kOldestOpset;
+  bool takes_sequences = false;  // Or optional values. Any other row gets only tensors.
 };
+
+[[nodiscard]] constexpr OpDef on_sequences(OpDef row) noexcept {
+  row.takes_sequences = true;
+  return row;
+}
 
 // Stands in for a row, for a call that brings its own lowering.
 struct Lowering final : graph::Operation {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/cast.h"
 #include "ops/op_table.h"
 #include "passes/passes.h"
 
@@ -9,14 +10,14 @@ namespace {
 using graph::kAbsent;
 using graph::ValueId;
 
-bool fold(const graph::Node& node, graph::Graph& graph, const ops::Target& target) {
+bool fold(const graph::Node& node, graph::Graph& graph, const ops::Builder& budget) {
   const auto is_known = [](const graph::Graph& owner) {
     return [&owner](ValueId value) { return value == kAbsent || owner.constant(value) != nullptr; };
   };
-  if (node.as<graph::OperatorCall>()->lowering ||
-      !std::ranges::all_of(node.inputs, is_known(graph)))
+  const auto& call = *node.as<graph::OperatorCall>();
+  if (call.lowering || call.name == "Loop" || !std::ranges::all_of(node.inputs, is_known(graph)))
     return false;
-  ops::Builder b(target);
+  ops::Builder b = budget.inner();
   graph::Values inputs = node.inputs;
   for (ValueId& input : inputs) {
     if (input != kAbsent) input = b.constant(*graph.constant(input));
@@ -27,7 +28,10 @@ bool fold(const graph::Node& node, graph::Graph& graph, const ops::Target& targe
   } catch (const Error&) {
     return false;  // It may be in a branch that is never taken. If not, lowering reports it.
   }
-  if (!std::ranges::all_of(results, is_known(b.graph()))) return false;
+  if (!std::ranges::all_of(results, is_known(b.graph())) ||
+      std::ranges::any_of(results, [&](ValueId v) { return b.sequence_of(v) != nullptr; })) {
+    return false;
+  }
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (node.outputs[i] == kAbsent) continue;
     graph::Value& value = graph.values[node.outputs[i]];
@@ -39,9 +43,16 @@ bool fold(const graph::Node& node, graph::Graph& graph, const ops::Target& targe
 }  // namespace
 
 void fold_constants(graph::Graph& imported, const ops::Target& target) {
+  const ops::Builder budget(target);
+  for (graph::Value& value : imported.values) {
+    if (!value.constant || value.type.dtype != DType::kFloat16) continue;
+    ops::Builder b = budget.inner();
+    value.constant = b.known(ops::widened(b, b.constant(*value.constant)));
+    value.type = type_of(*value.constant);
+  }
   std::vector<graph::Node> kept;
   for (graph::Node& node : imported.nodes) {
-    if (!fold(node, imported, target)) kept.push_back(std::move(node));
+    if (!fold(node, imported, budget)) kept.push_back(std::move(node));
   }
   imported.nodes = std::move(kept);
 }

@@ -118,6 +118,36 @@ Value add_input(GraphBuilder& builder, const std::string& name,
   return builder.input(info);
 }
 
+void bind_limits(nb::module_& m) {
+  constexpr Limits kUsual;
+  nb::class_<Limits>(m, "Limits", "What a model may ask for. One that asks for more is refused.")
+      .def(
+          "__init__",
+          [](Limits* self, std::int64_t nesting, std::int64_t nodes, std::int64_t rank,
+             std::int64_t tensor_bytes, std::int64_t memory_bytes, std::int64_t loop_passes) {
+            new (self) Limits{nesting, nodes, rank, tensor_bytes, memory_bytes, loop_passes};
+          },
+          nb::kw_only(), "max_nesting"_a = kUsual.max_nesting, "max_nodes"_a = kUsual.max_nodes,
+          "max_rank"_a = kUsual.max_rank, "max_tensor_bytes"_a = kUsual.max_tensor_bytes,
+          "max_memory_bytes"_a = kUsual.max_memory_bytes,
+          "max_loop_passes"_a = kUsual.max_loop_passes)
+      .def_ro("max_nesting", &Limits::max_nesting)
+      .def_ro("max_nodes", &Limits::max_nodes)
+      .def_ro("max_rank", &Limits::max_rank)
+      .def_ro("max_tensor_bytes", &Limits::max_tensor_bytes)
+      .def_ro("max_memory_bytes", &Limits::max_memory_bytes)
+      .def_ro("max_loop_passes", &Limits::max_loop_passes);
+}
+
+void bind_operator_table(nb::module_& m) {
+  nb::class_<OperatorInfo>(m, "OperatorInfo", "A row of the table of built-in operators.")
+      .def_ro("name", &OperatorInfo::name)
+      .def_prop_ro("attributes",
+                   [](const OperatorInfo& row) { return nb::cast(row.attributes).attr("split")(); })
+      .def_ro("lacks", &OperatorInfo::lacks, "The forms of it that are refused, if any.");
+  m.def("operator_table", operator_table, "The built-in operators, sorted by name.");
+}
+
 void bind_annotation(nb::module_& m) {
   nb::class_<Annotation>(m, "Annotation", "Where a node runs, and how its work is divided.")
       .def(
@@ -193,13 +223,13 @@ void bind_builders(nb::module_& m) {
 
 }  // namespace
 
-Model model_from(nb::handle source) {
+Model model_from(nb::handle source, const std::optional<Limits>& limits) {
   if (nb::isinstance<Model>(source)) return nb::cast<Model>(source);
   if (PyObject_CheckBuffer(source.ptr()) != 0) {
     const nb::bytes bytes(source);
     const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
     const nb::gil_scoped_release released;
-    return Model::load(view);
+    return Model::load(view, limits.value_or(Limits{}));
   }
   std::filesystem::path path;
   if (!nb::try_cast(source, path)) {
@@ -207,13 +237,15 @@ Model model_from(nb::handle source) {
                                                          nb::inst_name(source).c_str()));
   }
   const nb::gil_scoped_release released;
-  return Model::load(path);
+  return Model::load(path, limits.value_or(Limits{}));
 }
 
 void bind_model(nb::module_& m) {
+  bind_limits(m);
+  bind_operator_table(m);
   bind_annotation(m);
   nb::class_<Model>(m, "Model", "A graph that is not yet a Session.")
-      .def_static("load", model_from, "path_or_bytes"_a.none())
+      .def_static("load", model_from, "path_or_bytes"_a.none(), "limits"_a = nb::none())
       .def("get_inputs", &Model::get_inputs)
       .def("get_outputs", &Model::get_outputs)
       .def("nodes", &Model::nodes)

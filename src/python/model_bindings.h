@@ -7,7 +7,7 @@
 namespace rondel::python {
 
 // From a Model, a path or bytes.
-[[nodiscard]] Model model_from(nanobind::handle source);
+[[nodiscard]] Model model_from(nanobind::handle source, const std::optional<Limits>& limits);
 
 // Model, Annotation, compose and the builders.
 void bind_model(nanobind::module_& m);

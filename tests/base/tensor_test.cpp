@@ -23,8 +23,8 @@ TEST(Tensor, NamesWhatIsWrong) {
   EXPECT_THAT([&] { (void)floats.view({2}, 3); }, refuses_with("does not fit"));
   EXPECT_THAT([] { (void)Tensor::copy_of<float>({3}, {1}); }, refuses_with("12 bytes", "got 4"));
   EXPECT_THAT([] { Tensor(DType::kInt8, {2, -1}); }, refuses_with("negative"));
-  EXPECT_THAT([] { Tensor(DType::kInt8, Shape(17, 1)); }, refuses_with("limit is 16"));
-  EXPECT_THAT([] { Tensor(DType::kInt8, {1LL << 40, 1LL << 40, 0}); }, refuses_with("64 GiB"));
+  EXPECT_THAT([] { Tensor(DType::kInt8, Shape(33, 1)); }, refuses_with("limit is 32"));
+  EXPECT_THAT([] { Tensor(DType::kInt8, {1LL << 40, 1LL << 40, 0}); }, refuses_with("1024 GiB"));
   EXPECT_THAT([&] { (void)Tensor::borrow(DType::kFloat32, {1}, &floats.bytes()[1]); },
               refuses_with("aligned"));
 }

@@ -59,7 +59,7 @@ def test_oldest_and_newest_opset(opset):
     assert_close(run(model_of(NEGATE, opset=opset)), -X)
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])
 def test_typed_data_fields(dtype):
     dtype = np.dtype(dtype)
     limits = np.iinfo(dtype) if dtype.kind in "iu" else None
@@ -109,13 +109,13 @@ BAD_FILES = {
         node("Relu", ["x"], ["b"], domain="com.example"),
         choosing(node("Det", ["x"], ["z"])),
     ),
-    "float16": adding(weights(data_type=TensorProto.FLOAT16, int32_data=[0, 0, 0])),
+    "bfloat16": adding(weights(data_type=TensorProto.BFLOAT16, int32_data=[0, 0, 0])),
     "expected 3 elements": adding(weights(float_data=[1])),
     "expected 12 bytes": adding(weights(raw_data=b"1234")),
     "negative dimension": adding(weights(dims=[-1, -3], float_data=[1, 1, 1])),
     "17 dimensions": adding(weights(dims=[1] * 17, float_data=[1])),
-    "expected 8589934592 elements": adding(weights(dims=[2**33], float_data=[1])),
-    "expected 34359738368 bytes": adding(weights(dims=[2**33], raw_data=b"1234")),
+    "expected 268435456 elements": adding(weights(dims=[2**28], float_data=[1])),
+    "expected 1073741824 bytes": adding(weights(dims=[2**28], raw_data=b"1234")),
     "over the limit": adding(weights(dims=[2**32, 2**32])),
 }
 

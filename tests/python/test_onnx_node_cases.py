@@ -30,7 +30,6 @@ REFUSED = {
     "test_einsum_batch_matmul": "expected float32",
     "test_logsoftmax_*_float64_*": "expected float32",
     "test_logsoftmax_tied_maxima*": "expected float32",
-    "test_not_?d": "opset 7 to",
 }
 # These want log(1 + 3e-8) to three digits, and a float32 sum of exponentials rounds it to 0.
 INEXACT = "test_logsoftmax_small_log_probability_float32_*"
