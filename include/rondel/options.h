@@ -9,6 +9,7 @@
 
 #include "rondel/backend.h"
 #include "rondel/custom_operator.h"
+#include "rondel/limits.h"
 #include "rondel/partition.h"
 
 namespace rondel {
@@ -39,6 +40,7 @@ struct SessionOptions {
   std::map<std::string, std::shared_ptr<const Backend>, std::less<>> backends{};
   // If set, before_cut.dot and after_cut.dot are written there.
   std::filesystem::path cut_debug_folder{};
+  Limits limits{};
 };
 
 }  // namespace rondel

@@ -83,7 +83,7 @@ std::optional<PlanReport> explain_first(const Session& session,
 
 void InspectCommand::execute() const {
   refuse_overwriting(dot_file, {model, inputs_file});
-  const Model loaded = Model::load(model);
+  const Model loaded = Model::load(model, options.limits);
   print_model(loaded);
   std::optional<PlanReport> plan;
   if (loaded.missing_operators().empty()) {

@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "inspect_command.h"
+#include "limit_flags.h"
 #include "rondel/session.h"
 #include "run_command.h"
 
@@ -23,6 +24,7 @@ void add_session_options(CLI::App& command, rondel::SessionOptions& options) {
           [&](const std::string& name) { options.partition = rondel::partition_from_name(name); },
           "Default: chains")
       ->check(CLI::IsMember({"chains", "groups", "single"}));
+  rondel::cli::add_limit_flags(command, options.limits);
 }
 
 void add_inspect(CLI::App& app, rondel::cli::InspectCommand& command) {

@@ -19,10 +19,11 @@ std::vector<std::string> first_values(const Tensor& tensor, std::size_t most) {
     if (tensor.dtype() != dtype_of<T>()) return;
     // A bool's byte need not be 0 or 1.
     using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
+    using Shown = std::conditional_t<std::is_same_v<T, Half>, float, T>;
     const auto* values = reinterpret_cast<const Stored*>(tensor.bytes().data());
     const std::size_t count = tensor.bytes().size() / sizeof(T);
     for (std::size_t i = 0; i < std::min(count, most); ++i)
-      texts.push_back(fmt::to_string(static_cast<T>(values[i])));
+      texts.push_back(fmt::to_string(static_cast<Shown>(values[i])));
     if (count > most) texts.emplace_back("...");
   };
   (print_as(Types{}), ...);
@@ -31,7 +32,7 @@ std::vector<std::string> first_values(const Tensor& tensor, std::size_t most) {
 
 void print_output(const std::string& name, const Tensor& tensor) {
   const auto values =
-      first_values<float, double, std::int8_t, std::int16_t, std::int32_t, std::int64_t,
+      first_values<Half, float, double, std::int8_t, std::int16_t, std::int32_t, std::int64_t,
                    std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, bool>(tensor, 6);
   fmt::print("{:?} {} {}: {}\n", name, name_of(tensor.dtype()), to_string(tensor.shape()),
              fmt::join(values, " "));

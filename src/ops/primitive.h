@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/limit_checks.h"
 #include "graph/graph.h"
 #include "kernels/kernels.h"
 #include "ops/kernel.h"
@@ -18,6 +19,7 @@ struct Target {
   WeightCache& weights;
   int threads = 1;  // The most that any call will bring.
   kernels::Precision precision = kernels::Precision::kFp32;
+  Limits limits = checked_limits({});
 };
 
 // A node's shapes and constants.

@@ -20,7 +20,7 @@ char kind_of_format(std::string_view format) {
   const auto among = [&](std::string_view letters) {
     return format.size() == 1 && letters.find(format[0]) != std::string_view::npos;
   };
-  if (among("fd")) return 'f';
+  if (among("efd")) return 'f';
   if (among("bhilq")) return 'i';
   if (among("BHILQ")) return 'u';
   return among("?") ? 'b' : '\0';

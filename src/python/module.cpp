@@ -27,10 +27,12 @@ auto without_gil(const Work& work) {
 
 void open_session(Session* self, nb::handle source, std::optional<int> threads,
                   const std::string& precision, const std::string& device,
-                  std::string_view strategy, std::string_view partition) {
-  const SessionOptions options{threads.value_or(0), precision, device, strategy_from_name(strategy),
-                               partition_from_name(partition)};
-  const Model model = model_from(source);
+                  std::string_view strategy, std::string_view partition,
+                  const std::optional<Limits>& limits) {
+  SessionOptions options{threads.value_or(0), precision, device, strategy_from_name(strategy),
+                         partition_from_name(partition)};
+  options.limits = limits.value_or(Limits{});
+  const Model model = model_from(source, limits);
   without_gil([&] { return new (self) Session(model, options); });
 }
 
@@ -91,7 +93,7 @@ nb::object shape_of(const TensorInfo& info) {
 }
 
 std::string onnx_type_of(const TensorInfo& info) {
-  if (kind_of(info.dtype) == 'f')
+  if (kind_of(info.dtype) == 'f' && info.dtype != DType::kFloat16)
     return info.dtype == DType::kFloat32 ? "tensor(float)" : "tensor(double)";
   return fmt::format("tensor({})", name_of(info.dtype));
 }
@@ -130,7 +132,7 @@ NB_MODULE(_core, m) {
                       "A loaded ONNX model. Any number of threads may call it at once.")
       .def("__init__", open_session, "path_or_bytes"_a.none(), "threads"_a = nb::none(),
            "precision"_a = "fp32", "device"_a = "cpu", nb::kw_only(), "strategy"_a = "auto",
-           "partition"_a = "chains")
+           "partition"_a = "chains", "limits"_a = nb::none())
       .def("run", run, "output_names"_a.none(), "input_feed"_a.none(),
            "The named outputs, or all of them for None, as a list of arrays.")
       .def("get_inputs", &Session::get_inputs, nb::rv_policy::copy)

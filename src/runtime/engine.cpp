@@ -48,7 +48,7 @@ Engine::Engine(graph::Model model, const SessionOptions& options)
       required_(model_.required_inputs()),
       preferences_{options.strategy, options.partition},
       target_{kernels::select_kernels(), weights_, checked_threads(options),
-              precision_from_name(options.precision)} {
+              precision_from_name(options.precision), checked_limits(options.limits)} {
   const FlushDenormals mode;
   model::place(model_, options, target_);
   passes::prepare(model_.graph, target_);

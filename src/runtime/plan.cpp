@@ -115,10 +115,10 @@ std::shared_ptr<const Plan> make_plan(const graph::Model& model, const PlanReque
   }
   bool is_probe = false;
   try {
-    b.graph().outputs = ops::lower_graph(b, model.graph, arguments);
+    b.graph().outputs = ops::lower_model(b, model, arguments);
     check_output_types(model, b.graph());
   } catch (const ops::ValueNeeded& needed) {
-    b.graph().outputs = {needed.value};
+    b.graph().outputs = needed.values;
     is_probe = true;
   }
   passes::optimise(b.graph());

@@ -9,10 +9,12 @@
 namespace rondel {
 
 Session::Session(const std::filesystem::path& onnx_file, const SessionOptions& options)
-    : engine_(std::make_shared<runtime::Engine>(onnx::load_file(onnx_file), options)) {}
+    : engine_(
+          std::make_shared<runtime::Engine>(onnx::load_file(onnx_file, options.limits), options)) {}
 
 Session::Session(std::span<const std::byte> onnx_bytes, const SessionOptions& options)
-    : engine_(std::make_shared<runtime::Engine>(onnx::load_bytes(onnx_bytes), options)) {}
+    : engine_(std::make_shared<runtime::Engine>(onnx::load_bytes(onnx_bytes, options.limits),
+                                                options)) {}
 
 Session::Session(const Model& model, const SessionOptions& options)
     : engine_(std::make_shared<runtime::Engine>(model.contents(), options)) {}

@@ -89,7 +89,7 @@ def test_a_named_input_overrides_the_archive(run, tmp_path):
         (npy(X)[:-1], "expected 96 bytes for float32 [2, 3, 4], got 95"),
         (npy(X).replace(b"(2, 3, 4), } ", b"(9999999999,)"), "expected 39999999996 bytes"),
         (npy(X).replace(b"(2, 3", b"(2, x"), "expected a shape"),
-        (npy(X.astype(np.float16)), "got NumPy type 'f2'"),
+        (npy(X.astype(np.complex64)), "got NumPy type 'c8'"),
         (npy(np.array([None])), "expected a type of numbers or bools"),
         (npy(X.astype(float)), "expected float32 of any shape, got float64 [2, 3, 4]"),
         (npz(x=X)[:-30], "expected a whole .npz file"),

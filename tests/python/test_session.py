@@ -90,7 +90,7 @@ def test_numbers_take_the_declared_type_unless_that_would_change_them():
         ({}, "input 'signal' is missing: expected float32 ['steps', 'batch', 1]"),
         ({"signal": SIGNAL.astype(float)}, "1], got float64 [40, 3, 1]"),
         ({"signal": SIGNAL[:, :, 0]}, "1], got float32 [40, 3]"),
-        ({"signal": SIGNAL.astype(np.float16)}, "1], got elements of float16"),
+        ({"signal": SIGNAL.astype(np.complex64)}, "1], got elements of complex64"),
         ({"signal": None}, "1], got elements of object"),
         ({"signal": "text"}, "1], got elements of <U4"),
         ({"signal": [[1.0], [1.0, 2.0]]}, "1], got list"),

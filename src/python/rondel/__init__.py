@@ -4,9 +4,11 @@ from rondel._core import (
     Annotation,
     Error,
     GraphBuilder,
+    Limits,
     Model,
     NetBuilder,
     NodeInfo,
+    OperatorInfo,
     Session,
     State,
     StepNetBuilder,
@@ -15,6 +17,7 @@ from rondel._core import (
     Value,
     __version__,
     compose,
+    operator_table,
     supported_operators,
 )
 
@@ -22,9 +25,11 @@ __all__ = [
     "Annotation",
     "Error",
     "GraphBuilder",
+    "Limits",
     "Model",
     "NetBuilder",
     "NodeInfo",
+    "OperatorInfo",
     "Session",
     "State",
     "StepNetBuilder",
@@ -33,5 +38,6 @@ __all__ = [
     "Value",
     "__version__",
     "compose",
+    "operator_table",
     "supported_operators",
 ]

@@ -20,6 +20,40 @@ class TensorInfo:
     @property
     def dtype(self) -> str: ...
 
+class OperatorInfo:
+    @property
+    def name(self) -> str: ...
+    @property
+    def attributes(self) -> list[str]: ...
+    @property
+    def lacks(self) -> str: ...
+
+def operator_table() -> list[OperatorInfo]: ...
+
+class Limits:
+    def __init__(
+        self,
+        *,
+        max_nesting: int = 32,
+        max_nodes: int = 1_000_000,
+        max_rank: int = 16,
+        max_tensor_bytes: int = 68_719_476_736,
+        max_memory_bytes: int = 0,
+        max_loop_passes: int = 1_000_000,
+    ) -> None: ...
+    @property
+    def max_nesting(self) -> int: ...
+    @property
+    def max_nodes(self) -> int: ...
+    @property
+    def max_rank(self) -> int: ...
+    @property
+    def max_tensor_bytes(self) -> int: ...
+    @property
+    def max_memory_bytes(self) -> int: ...
+    @property
+    def max_loop_passes(self) -> int: ...
+
 class Annotation:
     def __init__(
         self,
@@ -67,7 +101,10 @@ class NodeInfo:
 
 class Model:
     @staticmethod
-    def load(path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Model: ...
+    def load(
+        path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+        limits: Limits | None = None,
+    ) -> Model: ...
     def get_inputs(self) -> list[TensorInfo]: ...
     def get_outputs(self) -> list[TensorInfo]: ...
     def nodes(self) -> list[NodeInfo]: ...
@@ -144,6 +181,7 @@ class Session:
         *,
         strategy: Literal["auto", "serial", "wavefront", "sharded"] = "auto",
         partition: Literal["chains", "groups", "single"] = "chains",
+        limits: Limits | None = None,
     ) -> None: ...
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike]
