@@ -80,7 +80,7 @@ class Bench {
  public:
   explicit Bench(const BenchCommand& command)
       : command_(command),
-        model_(Model::load(command.model)),
+        model_(Model::load(command.model, command.options.limits)),
         baseline_(contender("auto", "chains", 1)),
         cores_(contender("auto", "chains", 0).session.threads()) {
     std::vector<int> doubling;

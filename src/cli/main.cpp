@@ -5,6 +5,7 @@
 
 #include "bench_command.h"
 #include "inspect_command.h"
+#include "limit_flags.h"
 #include "rondel/session.h"
 #include "run_command.h"
 
@@ -17,6 +18,8 @@ const CLI::IsMember kPartitionNames({"chains", "groups", "single"});
 void add_model_options(CLI::App& command, rondel::SessionOptions& options) {
   command.add_option("--precision", options.precision, "Of the weights (default: fp32)")
       ->check(CLI::IsMember({"fp32", "f16", "bf16", "int8"}));
+  ->check(CLI::IsMember({"chains", "groups", "single"}));
+  rondel::cli::add_limit_flags(command, options.limits);
 }
 
 void add_session_options(CLI::App& command, rondel::SessionOptions& options) {

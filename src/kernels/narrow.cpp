@@ -7,6 +7,11 @@
 namespace rondel::kernels {
 namespace {
 
+// A column's crest is its largest weight over its mean one, about 4 for Gaussian weights. Outliers
+// leave the rest few levels, and a filter bank gives a small input back as the rounding of a large
+// one. On trained speech models, the matrices above this mean crest caused most of the error.
+constexpr double kMostInt8Crest = 6;
+
 // Both round to nearest, and ties to even. `x` is in range.
 std::uint16_t round_to_bf16(float x) {
   const auto bits = std::bit_cast<std::uint32_t>(x);
@@ -50,20 +55,30 @@ void round_to_int8(const float* packed, Index depth, Index panel, bool limits_pa
 
 }  // namespace
 
-Precision precision_for(std::span<const float> weights, Index depth, Precision wanted) noexcept {
+Precision precision_for(std::span<const float> packed, Index depth, Index panel,
+                        Precision wanted) noexcept {
   if (wanted == Precision::kFp32) return wanted;
-  float largest = 0;
-  Index zeros = 0;
-  for (const float weight : weights) {
-    if (!std::isfinite(weight)) return Precision::kFp32;
-    largest = std::max(largest, std::abs(weight));
-    zeros += weight == 0 ? 1 : 0;
+  double largest = 0;
+  double crests = 0;
+  double columns = 0;  // That are not all zeros.
+  for (Index first = 0; first < std::ssize(packed); first += depth * panel) {
+    for (Index column = first; column < first + panel; ++column) {
+      double peak = 0;
+      double sum = 0;
+      for (Index k = 0; k < depth; ++k) {
+        peak = std::max<double>(peak, std::abs(packed[column + k * panel]));
+        sum += std::abs(packed[column + k * panel]);
+      }
+      if (!std::isfinite(sum)) return Precision::kFp32;
+      if (sum == 0) continue;
+      largest = std::max(largest, peak);
+      crests += peak * static_cast<double>(depth) / sum;
+      ++columns;
+    }
   }
-  if (wanted == Precision::kBf16) return largest <= 0x1p127F ? wanted : Precision::kFp32;
-  // An input's rounding is as large as its row's greatest value makes it. That averages out in a
-  // dense matrix, but a filter bank or a selection would give a small input back as noise.
-  const bool is_sparse = 10 * zeros >= 9 * std::ssize(weights);
-  if (wanted == Precision::kInt8 && !is_sparse && depth <= kMostInt8Depth && largest <= 0x1p64F)
+  if (wanted == Precision::kBf16) return largest <= 0x1p127 ? wanted : Precision::kFp32;
+  if (wanted == Precision::kInt8 && crests <= kMostInt8Crest * columns && depth <= kMostInt8Depth &&
+      largest <= 0x1p64)
     return wanted;
   // Below 2^-12, most of a matrix would be among f16's subnormal numbers.
   return largest <= 65504 && largest >= 0x1p-12F ? Precision::kF16 : Precision::kFp32;

@@ -8,9 +8,9 @@
 
 namespace rondel::kernels {
 
-// The precision to store a matrix of that depth in: the one wanted, or a wider one where its
-// weights are not finite, out of range, or for int8 too sparse.
-[[nodiscard]] Precision precision_for(std::span<const float> weights, Index depth,
+// The precision to store panels from pack_weights() in: the one wanted, or a wider one where the
+// weights are not finite, out of its range, or for int8 too uneven.
+[[nodiscard]] Precision precision_for(std::span<const float> packed, Index depth, Index panel,
                                       Precision wanted) noexcept;
 
 // The size of one column. A matrix has whole panels of them.

@@ -13,7 +13,8 @@ PackedWeights pack_constant(const Tensor& weights, const kernels::WeightLayout& 
   Tensor floats(DType::kFloat32, {panels, layout.depth, panel});
   float* packed = floats.mutable_values<float>().data();
   pack_matrices(source.data(), std::ssize(source), layout, count, panel, packed);
-  const kernels::Precision precision = kernels::precision_for(source, layout.depth, wanted);
+  const kernels::Precision precision =
+      kernels::precision_for(floats.values<float>(), layout.depth, panel, wanted);
   if (precision == kernels::Precision::kFp32) return {weights, std::move(floats), precision};
   const Index panel_bytes = panel * kernels::column_bytes(layout.depth, precision);
   Tensor narrow(DType::kUint8, {panels, panel_bytes});

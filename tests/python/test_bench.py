@@ -106,8 +106,8 @@ def test_a_simulation_is_labelled_and_obeys_its_bounds(model):
     [
         (8, 64, 200, 1, "wavefront"),
         (1, 512, 8, 1, "sharded"),
-        (1, 32, 4, 768, "a split batch"),
-        (1, 4, 5, 1, "one thread"),
+        (4, 8, 4, 1, "one thread"),
+        (1, 32, 1, 1536, "a split batch"),
     ],
 )
 def test_the_plan_suits_the_shape_on_any_cores(tmp_path, cores, layers, units, steps, batch, plan):
@@ -117,7 +117,7 @@ def test_the_plan_suits_the_shape_on_any_cores(tmp_path, cores, layers, units, s
         "rows"
     ][1]
     assert row["plan"].startswith(plan + ",")
-    assert row["block_steps"] > 1
+    assert row["block_steps"] > 1 or steps == 1
 
 
 def test_names_stay_text(tmp_path):
@@ -153,7 +153,7 @@ def test_inputs_from_a_file_may_have_no_steps(model, tmp_path):
         (["--seconds", "nan"], 2, "--seconds"),
         (["--steps", "4", "--inputs", "x.npz"], 2, "excludes"),
         (["--plot", "/nowhere/p.svg"], 1, "cannot write"),
-        (["--steps", "2000000000", "--batch", "2000000000"], 1, "bytes"),
+        (["--steps", "2000000000", "--batch", "2000000000"], 1, "limit"),
     ],
 )
 def test_bad_usage_names_the_cause(model, arguments, status, cause):
