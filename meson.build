@@ -26,7 +26,9 @@ public_headers = include_directories('include')
 
 subdir('src')
 if get_option('tests')
-  subdir('bench')
+  if get_option('benchmarks')
+    subdir('bench')
+  endif
   subdir('examples')
   subdir('tests')
 endif

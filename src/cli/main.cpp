@@ -18,7 +18,6 @@ const CLI::IsMember kPartitionNames({"chains", "groups", "single"});
 void add_model_options(CLI::App& command, rondel::SessionOptions& options) {
   command.add_option("--precision", options.precision, "Of the weights (default: fp32)")
       ->check(CLI::IsMember({"fp32", "f16", "bf16", "int8"}));
-  ->check(CLI::IsMember({"chains", "groups", "single"}));
   rondel::cli::add_limit_flags(command, options.limits);
 }
 

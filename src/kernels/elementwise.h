@@ -32,7 +32,8 @@ template <class V, class F>
 template <class V>
 class Elementwise {
  public:
-  static void unary(const Unary& op, In x, Out y, Index rows, Index columns) noexcept {
+  [[gnu::noinline]] static void unary(const Unary& op, In x, Out y, Index rows,
+                                      Index columns) noexcept {
     const auto map = [&](const auto& f) { map_unary(x, y, rows, columns, f); };
     const Vec alpha = V::splat(op.alpha);
     const Vec beta = V::splat(op.beta);
@@ -78,15 +79,15 @@ class Elementwise {
         return map([](Vec v) { return V::sqrt(v); });
       case UnaryKind::kSquare:
         return map([](Vec v) { return v * v; });
-      case UnaryKind::kTanh:  // The fit can pass 1 by a rounding error.
-        return map([](Vec v) { return Math::clip(Math::tanh(v), -1, 1); });
+      case UnaryKind::kTanh:
+        return map([](Vec v) { return bounded_tanh(v); });
       case UnaryKind::kThresholdedRelu:
         return map([=](Vec v) { return V::if_nan(v, V::if_less(alpha, v, v, zero)); });
     }
   }
 
-  static void binary(BinaryKind kind, const BinaryInput& a, const BinaryInput& b, Out y, Index rows,
-                     Index columns) noexcept {
+  [[gnu::noinline]] static void binary(BinaryKind kind, const BinaryInput& a, const BinaryInput& b,
+                                       Out y, Index rows, Index columns) noexcept {
     const auto map = [&](const auto& f) {
       if (a.one_per_row && b.one_per_row) {
         map_binary<true, true>(a.rows, b.rows, y, rows, columns, f);
@@ -116,9 +117,55 @@ class Elementwise {
     }
   }
 
+  [[gnu::flatten]] static void map_run(const MapInstruction* instructions, Index count,
+                                       float* const* bases) noexcept {
+    for (const MapInstruction* next = instructions; next != instructions + count; ++next) {
+      const PlaneMap& map = next->map;
+      const float* a = bases[next->inputs[0].base] + next->inputs[0].offset;
+      const float* b = bases[next->inputs[1].base] + next->inputs[1].offset;
+      float* y = bases[next->output.base] + next->output.offset;
+      if (run_in_line(map, a, b, y)) continue;
+      if (map.is_binary) {
+        binary(map.binary, {{a, map.row_strides[0]}, map.one_per_row[0]},
+               {{b, map.row_strides[1]}, map.one_per_row[1]}, {y, map.columns}, map.rows,
+               map.columns);
+      } else {
+        unary(map.unary, {a, map.row_strides[0]}, {y, map.columns}, map.rows, map.columns);
+      }
+    }
+  }
+
  private:
   using Vec = typename V::Vec;
   using Math = VectorMath<V>;
+
+  // The fit can pass 1 by a rounding error.
+  [[gnu::always_inline]] static Vec bounded_tanh(Vec x) { return Math::clip(Math::tanh(x), -1, 1); }
+
+  // What cells are mostly made of, on one row of whole vectors. With no call between them, the
+  // processor overlaps one gate with the next. False for any other map.
+  [[gnu::always_inline]] static bool run_in_line(const PlaneMap& map, const float* a,
+                                                 const float* b, float* y) noexcept {
+    const Index columns = map.columns;
+    if (map.rows != 1 || columns % V::kLanes != 0 || map.one_per_row[0] || map.one_per_row[1])
+      return false;
+    const auto each = [&](const auto& f) {
+      for (Index i = 0; i < columns; i += V::kLanes) V::store(y + i, f(V::load(a + i), b + i));
+      return true;
+    };
+    if (map.is_binary) {
+      if (map.binary == BinaryKind::kMul)
+        return each([](Vec u, const float* v) { return u * V::load(v); });
+      if (map.binary == BinaryKind::kAdd)
+        return each([](Vec u, const float* v) { return u + V::load(v); });
+      return map.binary == BinaryKind::kSub &&
+             each([](Vec u, const float* v) { return u - V::load(v); });
+    }
+    if (map.unary.kind == UnaryKind::kSigmoid)
+      return each([](Vec u, const float*) { return Math::sigmoid(u); });
+    return map.unary.kind == UnaryKind::kTanh &&
+           each([](Vec u, const float*) { return bounded_tanh(u); });
+  }
 
   template <class F>
   [[gnu::flatten]] static void map_unary(In x, Out y, Index rows, Index columns, F f) noexcept {

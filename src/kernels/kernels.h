@@ -131,6 +131,28 @@ struct BinaryInput {
   bool one_per_row = false;
 };
 
+// A function of one or two inputs over a plane of floats.
+struct PlaneMap {
+  Unary unary{};
+  bool is_binary = false;
+  BinaryKind binary = BinaryKind::kAdd;
+  Index rows = 0;
+  Index columns = 0;
+  Index row_strides[2] = {};  // Of the inputs. The output is dense.
+  bool one_per_row[2] = {};
+};
+
+// One of a run of maps. Each operand is `offset` floats into one of the run's bases.
+struct MapInstruction {
+  struct Operand {
+    int base = 0;
+    Index offset = 0;
+  };
+  PlaneMap map;
+  Operand inputs[2];
+  Operand output;
+};
+
 struct LayerNorm {
   const float* scale = nullptr;
   const float* shift = nullptr;
@@ -151,6 +173,7 @@ struct Kernels {
   void (*unary)(const Unary&, In x, Out y, Index rows, Index columns) noexcept;
   void (*binary)(BinaryKind, const BinaryInput& a, const BinaryInput& b, Out y, Index rows,
                  Index columns) noexcept;
+  void (*map_run)(const MapInstruction*, Index count, float* const* bases) noexcept;
   // y[r] = scale · Σ x[r, c].
   void (*sum_rows)(In x, float* y, float scale, Index rows, Index columns) noexcept;
   void (*softmax)(bool logarithm, In x, Out y, Index rows, Index columns) noexcept;

@@ -25,6 +25,7 @@ constexpr Kernels make_kernels(const char* name, GemmFunction gemm_vnni = nullpt
           .correlate = CorrelateKernel<V>::run,
           .unary = Elementwise<V>::unary,
           .binary = Elementwise<V>::binary,
+          .map_run = Elementwise<V>::map_run,
           .sum_rows = RowStatistics<V>::sum_rows,
           .softmax = RowStatistics<V>::softmax,
           .layer_norm = RowStatistics<V>::layer_norm};

@@ -2,13 +2,18 @@
 kernel_args = ['-ffp-contract=off', '-fno-math-errno']
 
 kernel_targets = {'Portable': []}
+select_args = []
 if host_machine.cpu_family() == 'x86_64'
   avx2_args = ['-mavx2', '-mfma', '-mbmi', '-mbmi2', '-mf16c', '-mpclmul', '-maes']
   avx512_args = ['-mavx512f', '-mavx512vl', '-mavx512dq', '-mavx512bw', '-mavx512cd']
-  kernel_targets += {
-    'Avx2': avx2_args + ['-DRONDEL_LANES=8'],
-    'Avx512': avx2_args + avx512_args + ['-DRONDEL_LANES=16'],
-  }
+  if 'avx2' in get_option('instruction_sets')
+    kernel_targets += {'Avx2': avx2_args + ['-DRONDEL_LANES=8']}
+    select_args += '-DRONDEL_HAS_AVX2'
+  endif
+  if 'avx512' in get_option('instruction_sets')
+    kernel_targets += {'Avx512': avx2_args + avx512_args + ['-DRONDEL_LANES=16']}
+    select_args += '-DRONDEL_HAS_AVX512'
+  endif
 endif
 
 kernel_tables = []
@@ -32,6 +37,7 @@ kernels_dep = declare_dependency(
     'narrow.cpp',
     'pack.cpp',
     'select.cpp',
+    cpp_args: select_args,
     link_with: kernel_tables,
     dependencies: [base_dep, highway],
   ),

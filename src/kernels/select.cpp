@@ -53,10 +53,11 @@ GemmFunction Kernels::gemm_for(Precision precision) const noexcept {
 std::span<const Kernels* const> runnable_kernels() {
   static const std::vector<const Kernels*> runnable = [] {
     std::vector<const Kernels*> tables;
-#if defined(__x86_64__)
-    const auto targets = hwy::SupportedTargets();
-    if ((targets & HWY_AVX3) != 0) tables.push_back(&kAvx512Kernels);
-    if ((targets & HWY_AVX2) != 0) tables.push_back(&kAvx2Kernels);
+#ifdef RONDEL_HAS_AVX512
+    if ((hwy::SupportedTargets() & HWY_AVX3) != 0) tables.push_back(&kAvx512Kernels);
+#endif
+#ifdef RONDEL_HAS_AVX2
+    if ((hwy::SupportedTargets() & HWY_AVX2) != 0) tables.push_back(&kAvx2Kernels);
 #endif
     tables.push_back(&kPortableKernels);
     return tables;

@@ -20,7 +20,8 @@ Nest broadcast_loops(const Signature& node) {
 // A kernel from plane(call, step, offsets, row strides, rows, columns). Where a step is one row,
 // the block's steps become the rows of a single call.
 template <class Plane>
-Kernel map_planes(const Signature& node, Nest nest, double step_ns, PlaneMap map, Plane plane) {
+Kernel map_planes(const Signature& node, Nest nest, double step_ns, kernels::PlaneMap map,
+                  Plane plane) {
   const int inputs = node.inputs();
   map.rows = nest.rows().extent;
   map.columns = nest.columns().extent;
@@ -75,7 +76,8 @@ Kernel UnaryMap::compile(const Signature& node, const Target& target) const {
 Kernel BinaryMap::compile(const Signature& node, const Target& target) const {
   Nest nest = broadcast_loops(node);
   const Nest::Offsets along = nest.columns().strides;
-  return map_planes(node, std::move(nest), cost::map_ns(node.out().elements(), 4), {.binary = kind},
+  return map_planes(node, std::move(nest), cost::map_ns(node.out().elements(), 4),
+                    {.is_binary = true, .binary = kind},
                     [binary = target.kernels.binary, k = kind, along](
                         const Call& call, Index step, const Nest::Offsets& at,
                         const Nest::Offsets& strides, Index rows, Index columns) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <functional>
 #include <optional>
@@ -52,16 +51,6 @@ struct Sharing {
   int parts = 1;
 };
 
-// A vector function of one or two inputs over a single plane of floats.
-struct PlaneMap {
-  kernels::Unary unary{};
-  std::optional<kernels::BinaryKind> binary{};  // In place of `unary`.
-  Index rows = 0;
-  Index columns = 0;
-  std::array<Index, 2> row_strides{};  // Of the inputs. The output is dense.
-  std::array<bool, 2> one_per_row{};
-};
-
 struct Kernel {
   // Safe to call from many threads at once. It allocates nothing, and throws only for bad data.
   std::function<void(const Call&)> run{};
@@ -80,7 +69,7 @@ struct Kernel {
   // If set, what it will do with a call of that many steps and threads.
   std::function<Sharing(Index steps, int threads)> sharing{};
   // If set, this is all that it does, and it can be fused with its like.
-  std::optional<PlaneMap> map{};
+  std::optional<kernels::PlaneMap> map{};
 };
 
 // Turns f(call, step) into a kernel's run.

@@ -1,35 +1,19 @@
 #include "ops/map_run.h"
 
+#include <array>
+
 namespace rondel::ops {
-namespace {
 
-[[gnu::always_inline]] inline float* locate(const MapOperand& operand, const Call& call,
-                                            Index step) {
-  std::byte* base = call.scratch;
-  if (operand.base != MapOperand::Base::kScratch) {
-    const Operand& own =
-        (operand.base == MapOperand::Base::kInput ? call.inputs : call.outputs)[operand.index];
-    base = own.data + step * own.step_bytes;
-  }
-  return reinterpret_cast<float*>(base + operand.offset_bytes);
-}
-
-}  // namespace
-
-Kernel map_run(std::vector<MapInstruction> instructions, const kernels::Kernels& kernels) {
-  const auto run = [instructions = std::move(instructions), &kernels](const Call& call,
-                                                                      Index step) {
-    for (const auto& [map, operands] : instructions) {
-      const kernels::In a{locate(operands[0], call, step), map.row_strides[0]};
-      const kernels::Out y{locate(operands[2], call, step), map.columns};
-      if (map.binary) {
-        const kernels::In b{locate(operands[1], call, step), map.row_strides[1]};
-        kernels.binary(*map.binary, {a, map.one_per_row[0]}, {b, map.one_per_row[1]}, y, map.rows,
-                       map.columns);
-      } else {
-        kernels.unary(map.unary, a, y, map.rows, map.columns);
-      }
-    }
+Kernel map_run(std::vector<kernels::MapInstruction> instructions, int inputs, int outputs,
+               const kernels::Kernels& kernels) {
+  const auto run = [instructions = std::move(instructions), inputs, outputs, &kernels](
+                       const Call& call, Index step) {
+    std::array<float*, 1 + 3 * kLongestMapRun>
+        bases;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    bases[0] = call.scratch_floats();
+    for (int i = 0; i < inputs; ++i) bases[1 + i] = const_cast<float*>(call.in<float>(i, step));
+    for (int i = 0; i < outputs; ++i) bases[1 + inputs + i] = call.out<float>(i, step);
+    kernels.map_run(instructions.data(), std::ssize(instructions), bases.data());
   };
   return {.run = each_step(run), .is_sequential = true};
 }

@@ -23,7 +23,7 @@ bool is_small_map(const FlatOp& op) {
 // `readers` counts, for each buffer, the inputs in the whole net that lie in it.
 FlatOp fuse_run(std::span<const FlatOp> run, const FlatNet& net, const std::vector<int>& readers,
                 const kernels::Kernels& kernels) {
-  using Base = ops::MapOperand::Base;
+  using Operand = kernels::MapInstruction::Operand;
   FlatOp fused{fmt::format("{} and {} more maps", run[0].label, run.size() - 1), {}};
   fused.annotation = run[0].annotation;
   std::map<int, int> read_inside;
@@ -31,36 +31,44 @@ FlatOp fuse_run(std::span<const FlatOp> run, const FlatNet& net, const std::vect
     for (const Place& input : op.inputs) ++read_inside[input.buffer];
   }
 
-  std::map<int, ops::MapOperand> written;
-  std::vector<ops::MapInstruction> instructions;
+  std::map<int, Operand> written;
+  std::vector<kernels::MapInstruction> instructions;
   Index scratch_bytes = 0;
   double step_ns = 0;
   for (const FlatOp& op : run) {
-    ops::MapInstruction& instruction =
-        instructions.emplace_back(ops::MapInstruction{op.kernel.map.value(), {}});
-    for (ops::MapOperand* operand = instruction.operands.data(); const Place& input : op.inputs) {
+    kernels::MapInstruction& instruction = instructions.emplace_back();
+    instruction.map = op.kernel.map.value();
+    for (Operand* operand = instruction.inputs; const Place& input : op.inputs) {
       if (const auto found = written.find(input.buffer);
           found != written.end() && !input.previous_step) {
-        *operand = found->second;
-        operand++->offset_bytes += input.offset_bytes;
+        *operand++ = {found->second.base,
+                      found->second.offset + input.offset_bytes / ops::kFloatBytes};
       } else {
-        *operand++ = {Base::kInput, static_cast<int>(fused.inputs.size())};
         fused.inputs.push_back(input);
+        *operand++ = {static_cast<int>(fused.inputs.size())};
       }
     }
+    if (!instruction.map.is_binary) instruction.inputs[1] = instruction.inputs[0];
     const int buffer = op.outputs[0].buffer;
     if (net.buffers[buffer].kind == Buffer::Kind::kTemporary &&
         readers[buffer] == read_inside[buffer]) {
-      written[buffer] = {Base::kScratch, 0, scratch_bytes};
+      instruction.output = {0, scratch_bytes / ops::kFloatBytes};
       scratch_bytes += round_up(net.buffers[buffer].row_bytes, kCacheLineBytes);
     } else {
-      written[buffer] = {Base::kOutput, static_cast<int>(fused.outputs.size())};
       fused.outputs.push_back(op.outputs[0]);
+      instruction.output = {
+          -static_cast<int>(fused.outputs.size())};  // Until the inputs are counted.
     }
-    instruction.operands[2] = written[buffer];
+    written[buffer] = instruction.output;
     step_ns += op.kernel.step_ns;
   }
-  fused.kernel = ops::map_run(std::move(instructions), kernels);
+  const auto inputs = static_cast<int>(fused.inputs.size());
+  for (auto& [map, from, to] : instructions) {
+    for (Operand* operand : {&from[0], &from[1], &to})
+      operand->base = operand->base < 0 ? inputs - operand->base : operand->base;
+  }
+  fused.kernel = ops::map_run(std::move(instructions), inputs,
+                              static_cast<int>(fused.outputs.size()), kernels);
   fused.kernel.scratch_bytes = scratch_bytes;
   fused.kernel.step_ns = step_ns;
   return fused;

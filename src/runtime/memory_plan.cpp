@@ -151,11 +151,6 @@ class MemoryPlanner {
 
 }  // namespace
 
-Index operand_table_bytes(const FlatOp& op) noexcept {
-  const Index operands = std::ssize(op.inputs) + std::ssize(op.outputs);
-  return round_up(operands * Index{sizeof(ops::Operand)}, kCacheLineBytes);
-}
-
 MemoryPlan plan_memory(const FlatNet& net, const Arrangement& arrangement, Index steps) {
   return MemoryPlanner(net, arrangement, steps).run();
 }

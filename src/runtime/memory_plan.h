@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "base/memory.h"
 #include "runtime/flat_net.h"
 #include "runtime/strategy.h"
 
@@ -24,7 +25,10 @@ struct MemoryPlan {
 };
 
 // The bytes that an op's table of operands takes in front of its kernel's scratch.
-[[nodiscard]] Index operand_table_bytes(const FlatOp& op) noexcept;
+[[nodiscard]] inline Index operand_table_bytes(const FlatOp& op) noexcept {
+  const Index operands = std::ssize(op.inputs) + std::ssize(op.outputs);
+  return round_up(operands * Index{sizeof(ops::Operand)}, kCacheLineBytes);
+}
 
 [[nodiscard]] MemoryPlan plan_memory(const FlatNet& net, const Arrangement& arrangement,
                                      Index steps);

@@ -14,8 +14,8 @@ namespace {
 class Gang {
  public:
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only the claims in use are set.
-  Gang(int parts, Index rounds, FunctionRef<void(Index, int)> body) noexcept
-      : parts_(parts), rounds_(rounds), body_(body) {
+  Gang(int parts, int seats, Index rounds, FunctionRef<void(Index, int)> body) noexcept
+      : parts_(parts), is_crowded_(is_crowd(seats)), rounds_(rounds), body_(body) {
     for (int part = 0; part < parts; ++part) claims_[part].next_round = 0;
   }
 
@@ -23,7 +23,7 @@ class Gang {
     bool covering = false;  // Another part was left to this thread last time, so look at once.
     for (Index round = current_round(); round < rounds_; round = current_round()) {
       try_run(round, seat);
-      Backoff backoff;
+      Backoff backoff(is_crowded_);
       for (bool looked = false; done() < (round + 1) * parts_; backoff.pause()) {
         if (!looked && (covering || backoff.polls() == kPatiencePolls)) {
           covering = take_over(round, seat);
@@ -66,6 +66,7 @@ class Gang {
   }
 
   const int parts_;
+  const bool is_crowded_;
   const Index rounds_;
   const FunctionRef<void(Index, int)> body_;
   alignas(kCacheLineBytes) std::atomic<Index> done_{0};  // Parts finished, over all rounds.
@@ -83,7 +84,7 @@ void run_rounds(int parts, Index rounds, FunctionRef<void(Index, int)> body,
     }
     return;
   }
-  Gang gang(parts, rounds, body);
+  Gang gang(parts, seats, rounds, body);
   const auto help = [&gang](int seat) { gang.work(seat); };
   Crew crew(seats, help);
   crew.recruit();

@@ -11,6 +11,7 @@
 #include "base/flush_denormals.h"
 #include "base/memory.h"
 #include "sched/backoff.h"
+#include "sched/cpu_count.h"
 #include "sched/sleeper.h"
 
 namespace rondel::sched {
@@ -48,11 +49,11 @@ struct alignas(kCacheLineBytes) Worker {
         crew.help_(static_cast<int>(seat - crew.seats_.data()));
         // Relaxed, but before vacate() releases: the owner's next job must find this worker idle.
         mailbox.store(nullptr, std::memory_order_relaxed);
+        backoff = Backoff(is_crowd(crew.seat_count_));
         crew.vacate(*seat);
-        backoff = {};
       } else if (backoff.exhausted()) {
         sleeper.sleep_unless([&] { return mailbox.load(std::memory_order_seq_cst) != nullptr; });
-        backoff = {};
+        backoff.reset();
       } else {
         backoff.pause();
       }
@@ -80,6 +81,8 @@ class Pool {
   // Acquire: pairs with grow_to(), so the workers below this count exist.
   [[nodiscard]] int size() const noexcept { return size_.load(std::memory_order_acquire); }
   [[nodiscard]] Worker& worker(int index) noexcept { return workers_[index]; }
+
+  const int cpus = available_cpus();
 
   // Stops short if the system refuses a thread: jobs then run with fewer helpers.
   void grow_to(int wanted) noexcept {
@@ -123,7 +126,8 @@ Crew::Crew(int seats, FunctionRef<void(int)> help) noexcept : help_(help), seat_
 
 Crew::~Crew() {
   // Acquire: pairs with vacate(), which is a helper's last touch of the job.
-  for (Backoff backoff; helpers_.load(std::memory_order_acquire) > 0; backoff.pause()) {
+  for (Backoff backoff(is_crowd(seat_count_)); helpers_.load(std::memory_order_acquire) > 0;
+       backoff.pause()) {
     for (int index = 1; index < seat_count_; ++index) {
       Seat& seat = seats_[index];
       // Acquire: pairs with recruit(), so that the worker is whole.
@@ -154,6 +158,8 @@ void Crew::vacate(Seat& seat) noexcept {
   std::atomic_ref(seat.taken).store(false, std::memory_order_release);  // Pairs with recruit().
   helpers_.fetch_sub(1, std::memory_order_release);  // Release: pairs with the destructor.
 }
+
+bool is_crowd(int threads) noexcept { return threads > Pool::instance().cpus; }
 
 void reserve_workers(int workers) noexcept { Pool::instance().grow_to(workers); }
 

@@ -48,6 +48,9 @@ class Crew {
   std::array<Seat, kMaxThreads> seats_;
 };
 
+// Whether that many threads outnumber the cores that the process had when it first asked.
+[[nodiscard]] bool is_crowd(int threads) noexcept;
+
 // For a job whose crews nest, and so need more workers than any one of them asks for.
 void reserve_workers(int workers) noexcept;
 

@@ -24,7 +24,8 @@ class Wavefront {
   Wavefront(const Run& run, int seats, BlockRing& ring, std::deque<TaskQueue>& queues)
       : run_(run),
         seats_(seats),
-        has_homes_(std::ssize(run.schedule.chains()) <= seats),
+        is_crowded_(is_crowd(seats)),
+        has_homes_(std::ssize(run.schedule.chains()) <= seats && !is_crowded_),
         ring_(ring),
         queues_(queues),
         completions_([this] { caller_.wake(); }) {}
@@ -47,8 +48,8 @@ class Wavefront {
   static constexpr int kStealAfterPolls = 16;
   static constexpr int kNone = -1;
 
-  // With a seat for every chain, a recurrent chain keeps to one, whose cache holds its weights.
-  // With fewer, weights are reloaded anyway, and a block stays where its activations are.
+  // With a seat and a core for every chain, a recurrent chain keeps to one, whose cache holds its
+  // weights. With fewer, weights are reloaded anyway, and a block stays where its activations are.
   [[nodiscard]] int home_of(int chain, int seat) const noexcept {
     return has_homes_ && run_.schedule.chains()[chain].in_order ? chain : seat;
   }
@@ -71,20 +72,20 @@ class Wavefront {
 
   void work(int seat) noexcept {
     try {
-      for (Backoff backoff; !over();) {
+      for (Backoff backoff(is_crowded_); !over();) {
         if (OpTask task; find(seat, backoff.polls() >= kStealAfterPolls, task)) {
           follow(id_of(task), seat);
-          backoff = {};
+          backoff.reset();
         } else if (const auto report = completions_.take()) {
           run_.check(*report);
           follow(release(id_of(report->task), seat), seat);
-          backoff = {};
+          backoff.reset();
         } else if (!backoff.exhausted()) {
           backoff.pause();
         } else if (seat == 0) {
           caller_.sleep_unless(
               [&] { return over_.load(std::memory_order_seq_cst) || completions_.any(); });
-          backoff = {};
+          backoff.reset();
         } else {
           return;  // To the pool, until the next surplus task recruits again.
         }
@@ -133,6 +134,7 @@ class Wavefront {
 
   const Run& run_;
   const int seats_;
+  const bool is_crowded_;
   const bool has_homes_;
   BlockRing& ring_;
   std::deque<TaskQueue>& queues_;
