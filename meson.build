@@ -24,6 +24,7 @@ threads = dependency('threads')
 
 public_headers = include_directories('include')
 
+subdir('cuda')
 subdir('src')
 if get_option('tests')
   subdir('bench')

@@ -4,11 +4,14 @@ test_deps = [
   dependency('gmock', include_type: 'system'),
 ]
 
+subdir('cuda')
+
 test(
   'rondel',
   executable(
     'rondel_tests',
     'base/tensor_test.cpp',
+    cuda_tests,
     'graph/cutting_test.cpp',
     'graph/dependency_graph_test.cpp',
     'graph/test_graphs.cpp',
@@ -32,7 +35,7 @@ test(
       '-DRONDEL_DEMO_MODEL="@0@"'.format(meson.project_source_root() / 'examples/demo/morse.onnx'),
       '-ffp-contract=off',
     ],
-    dependencies: test_deps,
+    dependencies: [test_deps, cuda_cases_dep],
     override_options: ['optimization=g'],
   ),
   timeout: 600,

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "rondel/backend.h"
+#include "rondel/cuda.h"
 #include "rondel/custom_operator.h"
 #include "rondel/partition.h"
 
@@ -29,7 +30,7 @@ struct SessionOptions {
   // affinity mask and the cgroup quota allow. All sessions draw on one pool.
   int threads = 0;
   std::string precision = "fp32";  // The only one at present.
-  std::string device = "cpu";      // Or the name of one of `backends`.
+  std::string device = "cpu";      // Or "cuda", "cuda:N", "cuda:sim", or one of `backends`.
   Strategy strategy = Strategy::kAuto;
   // How operators are divided into tasks. Under kAuto, any but the default also forces the
   // wavefront, which is the only strategy that has tasks to divide.
@@ -39,6 +40,7 @@ struct SessionOptions {
   std::map<std::string, std::shared_ptr<const Backend>, std::less<>> backends{};
   // If set, before_cut.dot and after_cut.dot are written there.
   std::filesystem::path cut_debug_folder{};
+  CudaOptions cuda{};
 };
 
 }  // namespace rondel

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rondel/annotation.h"
+#include "rondel/cuda.h"
 
 namespace rondel {
 
@@ -46,6 +47,7 @@ struct NetReport {
 
 struct PlanReport {
   std::vector<NetReport> nets;  // The first is the whole model, as a net of one step.
+  std::vector<DevicePartReport> device_parts{};
 
   // For Graphviz. The same plan always gives the same text.
   [[nodiscard]] std::string to_dot() const;

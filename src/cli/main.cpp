@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <exception>
 
+#include "device_options.h"
 #include "inspect_command.h"
 #include "rondel/session.h"
 #include "run_command.h"
@@ -23,6 +24,7 @@ void add_session_options(CLI::App& command, rondel::SessionOptions& options) {
           [&](const std::string& name) { options.partition = rondel::partition_from_name(name); },
           "Default: chains")
       ->check(CLI::IsMember({"chains", "groups", "single"}));
+  rondel::cli::add_device_options(command, options);
 }
 
 void add_inspect(CLI::App& app, rondel::cli::InspectCommand& command) {
@@ -33,7 +35,6 @@ void add_inspect(CLI::App& app, rondel::cli::InspectCommand& command) {
       ->type_name("FILE.npz");
   inspect->add_option("--steps", command.steps, "Or for made-up ones of this length (default: 256)")
       ->check(CLI::NonNegativeNumber);
-  inspect->add_option("--device", command.options.device, "cpu");
   add_session_options(*inspect, command.options);
   inspect->callback([&command] { command.execute(); });
 }

@@ -10,8 +10,12 @@
 namespace rondel::model {
 namespace {
 
-void check_device(const std::string& device, const SessionOptions& options) {
-  std::vector<std::string> known{"cpu"};
+void check_device(const std::string& device, const SessionOptions& options,
+                  std::vector<std::string> known = {"cpu"}) {
+  if (Annotation{.device = options.device}.device_type() == DeviceType::kCuda) {
+    known = {"cpu", "cuda"};  // A node may name only the session's own GPU.
+    known.push_back(options.device == "cuda" ? "cuda:0" : options.device);
+  }
   for (const auto& [name, backend] : options.backends) {
     if (!backend || Annotation{.device = name}.device_type() != DeviceType::kBackend) {
       fail(ErrorCode::kInvalidArgument, "back end {} is null, or has a reserved name", quote(name));
@@ -60,7 +64,7 @@ void write_picture(const graph::Model& model, const std::filesystem::path& folde
 }  // namespace
 
 void place(graph::Model& model, const SessionOptions& options, const ops::Target& target) {
-  check_device(options.device, options);
+  check_device(options.device, options, {"cpu", "cuda"});
   rewrite_graphs(model.graph, [&](graph::Graph& graph) {
     bind_operators(graph, options, &graph == &model.graph);
   });

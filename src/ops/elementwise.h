@@ -39,6 +39,7 @@ class ScalarMap final : public Elementwise {
 
   explicit ScalarMap(Row row) : row_(row) {}
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
+  [[nodiscard]] Row row() const noexcept { return row_; }
 
  private:
   Row row_;

@@ -26,6 +26,10 @@ class Softmax final : public RowWise {
     return {.run = each_step(run), .step_ns = cost::map_ns(node.out().elements(), 20)};
   }
 
+  [[nodiscard]] RowFunction function() const override {
+    return {logarithm_ ? RowFunction::Kind::kLogSoftmax : RowFunction::Kind::kSoftmax};
+  }
+
  private:
   bool logarithm_;
 };
@@ -43,6 +47,10 @@ class LayerNorm final : public RowWise {
                  length);
     };
     return {.run = each_step(run), .step_ns = cost::map_ns(node.out().elements(), 10)};
+  }
+
+  [[nodiscard]] RowFunction function() const override {
+    return {RowFunction::Kind::kLayerNorm, epsilon_};
   }
 
  private:

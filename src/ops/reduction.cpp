@@ -33,6 +33,10 @@ class FloatSum final : public RowWise {
     return {.run = each_step(run), .step_ns = step_ns};
   }
 
+  [[nodiscard]] RowFunction function() const override {
+    return {mean_ ? RowFunction::Kind::kMean : RowFunction::Kind::kSum};
+  }
+
  private:
   bool mean_;
 };

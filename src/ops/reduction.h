@@ -6,6 +6,13 @@
 
 namespace rondel::ops {
 
+// What a RowWise primitive computes, for a back end that has kernels of its own.
+struct RowFunction {
+  enum class Kind { kOther, kSum, kMean, kSoftmax, kLogSoftmax, kLayerNorm };
+  Kind kind = Kind::kOther;
+  float epsilon = 0;
+};
+
 // A primitive that treats its first input as rows, each made of the axes from `first_axis` on.
 class RowWise : public Primitive {
  public:
@@ -16,7 +23,7 @@ class RowWise : public Primitive {
     return slice_first_input(node, input, axis, axis < first_axis_);
   }
 
- protected:
+  [[nodiscard]] virtual RowFunction function() const { return {}; }
   [[nodiscard]] Index rows(const Signature& node) const {
     return product(node.in(0).shape, 0, first_axis_);
   }

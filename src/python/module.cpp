@@ -27,9 +27,12 @@ auto without_gil(const Work& work) {
 
 void open_session(Session* self, nb::handle source, std::optional<int> threads,
                   const std::string& precision, const std::string& device,
-                  std::string_view strategy, std::string_view partition) {
-  const SessionOptions options{threads.value_or(0), precision, device, strategy_from_name(strategy),
-                               partition_from_name(partition)};
+                  std::string_view strategy, std::string_view partition, int cuda_streams,
+                  std::string_view cuda_assignment, bool cuda_tf32, int cuda_block_steps) {
+  SessionOptions options{threads.value_or(0), precision, device, strategy_from_name(strategy),
+                         partition_from_name(partition)};
+  options.cuda = {cuda_streams, stream_assignment_from_name(cuda_assignment), cuda_tf32,
+                  cuda_block_steps};
   const Model model = model_from(source);
   without_gil([&] { return new (self) Session(model, options); });
 }
@@ -130,7 +133,8 @@ NB_MODULE(_core, m) {
                       "A loaded ONNX model. Any number of threads may call it at once.")
       .def("__init__", open_session, "path_or_bytes"_a.none(), "threads"_a = nb::none(),
            "precision"_a = "fp32", "device"_a = "cpu", nb::kw_only(), "strategy"_a = "auto",
-           "partition"_a = "chains")
+           "partition"_a = "chains", "cuda_streams"_a = CudaOptions{}.streams,
+           "cuda_assignment"_a = "layer", "cuda_tf32"_a = false, "cuda_block_steps"_a = 0)
       .def("run", run, "output_names"_a.none(), "input_feed"_a.none(),
            "The named outputs, or all of them for None, as a list of arrays.")
       .def("get_inputs", &Session::get_inputs, nb::rv_policy::copy)

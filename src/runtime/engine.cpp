@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "model/placement.h"
 #include "passes/passes.h"
+#include "runtime/accelerator.h"
 #include "sched/cpu_count.h"
 #include "sched/pool.h"
 
@@ -46,7 +47,7 @@ struct Engine::Workspace {
 Engine::Engine(graph::Model model, const SessionOptions& options)
     : model_(std::move(model)),
       required_(model_.required_inputs()),
-      preferences_{options.strategy, options.partition},
+      preferences_{options.strategy, options.partition, open_accelerator(options)},
       target_{kernels::select_kernels(), weights_, checked_threads(options),
               precision_from_name(options.precision)} {
   const FlushDenormals mode;

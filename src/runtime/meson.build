@@ -1,4 +1,4 @@
-runtime_deps = [model_dep]
+runtime_deps = [model_dep, cuda_dep]
 runtime_dep = declare_dependency(
   link_with: static_library(
     'runtime',

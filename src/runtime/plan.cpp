@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "ops/op_table.h"
 #include "passes/passes.h"
+#include "runtime/accelerator.h"
 
 namespace rondel::runtime {
 namespace {
@@ -122,6 +123,7 @@ std::shared_ptr<const Plan> make_plan(const graph::Model& model, const PlanReque
     is_probe = true;
   }
   passes::optimise(b.graph());
+  if (preferences.accelerator && !is_probe) preferences.accelerator->place(b.graph(), target);
   return PortMaker(std::move(b.graph()), std::move(arguments))
       .make(request, is_probe, target, preferences);
 }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "graph/drawing.h"
+#include "runtime/accelerator.h"
 
 namespace rondel {
 namespace runtime {
@@ -27,6 +28,9 @@ int add_net(PlanReport& report, const Program& program) {
                 program.arena_bytes(),
                 {},
                 {}};
+  for (const graph::Node& node : program.net().body.nodes) {
+    if (const auto* part = node.as<DevicePart>()) report.device_parts.push_back(part->report());
+  }
   const FlatNet& flat = program.flat();
   for (const sched::RNNNetOperator& op : schedule.operators()) {
     const sched::OperatorSpec& spec = schedule.net().operators[op.order];

@@ -8,10 +8,13 @@
 
 namespace rondel::runtime {
 
+class Accelerator;
+
 // What the session's options ask of every net.
 struct Preferences {
   Strategy strategy = Strategy::kAuto;
   Partition partition = Partition::kChains;
+  std::shared_ptr<const Accelerator> accelerator{};  // Null on the CPU.
 };
 
 // How a step net is run.

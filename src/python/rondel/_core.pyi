@@ -144,6 +144,10 @@ class Session:
         *,
         strategy: Literal["auto", "serial", "wavefront", "sharded"] = "auto",
         partition: Literal["chains", "groups", "single"] = "chains",
+        cuda_streams: int = 8,
+        cuda_assignment: Literal["layer", "timestep"] = "layer",
+        cuda_tf32: bool = False,
+        cuda_block_steps: int = 0,
     ) -> None: ...
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike]
