@@ -42,6 +42,43 @@ void print_operator(int position, const OperatorReport& op) {
   fmt::print("  operator {}: {} [{}]{}\n", position, op.name, facts, edges_text(op.dependents));
 }
 
+std::string event_text(const DeviceChainReport& chain, int blocks_back) {
+  if (chain.events == 1) return fmt::format("event {}", chain.first_event);
+  const std::string block = blocks_back == 0 ? "b" : fmt::format("(b - {})", blocks_back);
+  return fmt::format("event {} + {} mod {}", chain.first_event, block, chain.events);
+}
+
+void print_device_net(const DeviceNetReport& net) {
+  const bool by_layer = net.assignment == StreamAssignment::kByLayer;
+  fmt::print("  step net: {} steps in blocks of {}, rings of {} blocks\n", net.steps,
+             net.block_steps, net.ring_slots);
+  fmt::print("    streams: {}, by {}\n    events: {}\n", net.streams,
+             by_layer ? "layer" : "timestep", net.events);
+  for (const int stream : net.forks)
+    fmt::print("    at the start, stream {} waits for stream 0 (event 0)\n", stream);
+  for (int number = 0; const DeviceChainReport& chain : net.chains) {
+    fmt::print("    chain {}, block b: on stream {}, {} launches\n", number++,
+               by_layer ? std::to_string(chain.stream) : fmt::format("b mod {}", net.streams),
+               chain.launches);
+    for (const auto& [parent, blocks_back] : chain.waits) {
+      fmt::print("      waits for chain {}, block b{} ({})\n", parent,
+                 blocks_back == 0 ? "" : fmt::format(" - {}", blocks_back),
+                 event_text(net.chains[parent], blocks_back));
+    }
+    for (const std::string& node : chain.nodes) fmt::print("      runs {}\n", node);
+    if (chain.events > 0) fmt::print("      records {}\n", event_text(chain, 0));
+  }
+  for (const int stream : net.joins)
+    fmt::print("    at the end, stream 0 waits for stream {} (event 0)\n", stream);
+}
+
+void print_device_part(const DevicePartReport& part) {
+  fmt::print("\n{}\n  copies: {} bytes in, {} out\n  memory: {} bytes\n", part.name,
+             part.input_bytes, part.output_bytes, part.arena_bytes);
+  fmt::print("  outside step nets: on stream 0, {} launches\n", part.launches);
+  for (const DeviceNetReport& net : part.nets) print_device_net(net);
+}
+
 void print_plan(const NamedTensors& feeds, const PlanReport& plan) {
   fmt::print("\nplan for\n");
   for (const auto& [name, tensor] : feeds)
@@ -60,6 +97,7 @@ void print_plan(const NamedTensors& feeds, const PlanReport& plan) {
     }
     ++index;
   }
+  for (const DevicePartReport& part : plan.device_parts) print_device_part(part);
 }
 
 // For the first of `samples` that the model accepts. If it takes none, says why.
@@ -87,7 +125,9 @@ void InspectCommand::execute() const {
   print_model(loaded);
   std::optional<PlanReport> plan;
   if (loaded.missing_operators().empty()) {
-    const Session session(loaded, options);
+    SessionOptions planning = options;
+    planning.cuda.simulate = true;  // The plan is the same, and needs no GPU.
+    const Session session(loaded, planning);
     if (inputs_file.empty()) {
       plan = explain_first(session, sample_feeds(loaded, steps));
     } else {

@@ -83,3 +83,25 @@ def test_it_does_not_draw_over_the_model(morse_model, tmp_path):
     copy.write_bytes(morse_model.read_bytes())
     done = subprocess.run(["rondel", "inspect", copy, "--dot", copy], capture_output=True)
     assert (done.returncode, copy.read_bytes()) == (1, morse_model.read_bytes())
+
+
+def test_it_shows_streams_and_events_without_a_gpu(morse_model, tmp_path):
+    options = ["--device", "cuda", "--steps", "500", "--cuda-block-steps", "20"]
+    part = inspect(morse_model, *options, "--dot", tmp_path / "a").split("\ncuda part 0")[-1]
+    assert "step net: 500 steps in blocks of 20" in part
+    assert "streams: 4, by layer" in part
+    assert re.findall(r"chain (\d), block b: on stream (\d)", part) == [(n, n) for n in "0123"]
+    assert re.findall(
+        r"waits for chain (\d), block (b - \d|b)", part.split("chain 2, block b:")[0]
+    ) == [
+        ("1", "b - 4"),
+        ("0", "b"),
+        ("2", "b - 4"),
+    ]
+    assert "at the end, stream 0 waits for stream 3" in part
+    assert "cuda, position 0" in render(tmp_path / "a")
+
+    rotating = inspect(morse_model, *options, "--cuda-streams=2", "--cuda-assignment=timestep")
+    assert rotating.count("on stream b mod 2") == 4
+    assert re.findall(r"waits for chain (\d), block b - 1", rotating) == list("0123")
+    assert "events: 0" in inspect(morse_model, *options, "--cuda-streams=1")

@@ -1,0 +1,27 @@
+cuda_cases_dep = declare_dependency(
+  link_with: static_library(
+    'cuda_cases',
+    'case.cpp',
+    'kernel_cases.cpp',
+    'random_nets.cpp',
+    'timed_shapes.cpp',
+    dependencies: [rondel_dep, cuda_headers],
+    override_options: ['optimization=g'],
+  ),
+  dependencies: cuda_headers,
+)
+
+cuda_tests = files('back_end_test.cpp', 'simulator_test.cpp', 'stream_plan_test.cpp')
+
+# scripts/gpu-check puts the libraries that it needs beside it. An RPATH, unlike a RUNPATH, also
+# serves the libraries that those need.
+executable(
+  'rondel_gpu_check',
+  'gpu_check.cpp',
+  '../../src/cli/array_files.cpp',
+  '../../src/cli/npy.cpp',
+  build_rpath: '$ORIGIN',
+  link_args: '-Wl,--disable-new-dtags',
+  dependencies: [rondel_dep, cuda_cases_dep, dependency('libzip', include_type: 'system')],
+  override_options: ['optimization=g'],
+)
