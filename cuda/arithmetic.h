@@ -7,9 +7,11 @@
 
 #ifdef __CUDACC__
 #define RONDEL_KERNEL_CODE __device__ __forceinline__
+#define RONDEL_UNROLL_2 _Pragma("unroll 2")
 #define RONDEL_UNROLL_4 _Pragma("unroll 4")
 #else
 #define RONDEL_KERNEL_CODE inline
+#define RONDEL_UNROLL_2
 #define RONDEL_UNROLL_4
 #endif
 

@@ -19,17 +19,23 @@ constexpr int kMostStepBlocks = 65535;
 
 struct HostWarp {
   template <class F>
-  static void each(const F& f) {
-    for (int lane = 0; lane < kWarpLanes; ++lane) f(lane);
+  static void each_team(int width, const F& f) {
+    for (int team = 0; team < kWarpLanes / width; ++team) f(team);
+  }
+
+  template <class F>
+  static void each(const F& f, int width = kWarpLanes) {
+    for (int lane = 0; lane < width; ++lane) f(lane);
   }
 
   // In the order of the GPU's shuffles.
   template <class F, class Join>
-  static auto fold(const F& f, const Join& join) {
+  static auto fold(const F& f, const Join& join, int width = kWarpLanes) {
     using Result = decltype(f(0));
     Result lanes[kWarpLanes];
-    for (int lane = 0; lane < kWarpLanes; ++lane) lanes[lane] = f(lane);
-    for (int distance = kWarpLanes / 2; distance > 0; distance /= 2) {
+    lanes[0] = f(0);
+    for (int lane = 1; lane < width; ++lane) lanes[lane] = f(lane);
+    for (int distance = width / 2; distance > 0; distance /= 2) {
       for (int lane = 0; lane < distance; ++lane) {
         for (int i = 0; i < Result::kSize; ++i)
           lanes[lane].at[i] = join(lanes[lane].at[i], lanes[lane + distance].at[i]);

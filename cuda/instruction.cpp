@@ -1,20 +1,32 @@
 #include "cuda/instruction.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace rondel::cuda {
 
 Index Instruction::work() const noexcept {
   constexpr Index kLeastDepth = 128;
+  const int teams = kWarpLanes / op.team_lanes;
   Index depth = 0;
-  if (op.kind == Op::Kind::kProduct) depth = op.product.depth;
-  if (op.kind == Op::Kind::kCell) depth = op.cell.depth;
+  if (op.kind == Op::Kind::kProduct) depth = Index{op.product.depth} * teams;
+  if (op.kind == Op::Kind::kCell) depth = Index{op.cell.depth} * teams;
   if (op.kind == Op::Kind::kRows) depth = op.rows.columns;
   if (op.kind == Op::Kind::kConvolution) {
     const ConvolutionOp& c = op.convolution;
-    depth = Index{c.channels} * c.down.taps * c.across.taps * kWarpLanes / kWarpColumns;
+    depth = Index{c.channels} * c.down.taps * c.across.taps * kWarpLanes / kTeamColumns;
   }
-  return Index{op.items} * kWarpColumns * std::max(depth, kLeastDepth);
+  return Index{op.items} * kTeamColumns * std::max(depth, kLeastDepth);
+}
+
+// The indexing and the gates cost a warp as much for one team as for eight, so teams are as small
+// as will leave a lane only a few reads. Below eight lanes, though, they would read part of a line.
+void divide_among_teams(Op& op, Index pieces, Index depth) noexcept {
+  constexpr Index kLaneDepth = 4 * kQuadFloats;
+  const Index least = depth > kTeamColumns * kQuadFloats ? 8 : kTeamColumns;
+  const Index lanes = std::clamp<Index>(ceil_div(depth, kLaneDepth), least, kWarpLanes);
+  op.team_lanes = static_cast<int>(std::bit_ceil(static_cast<unsigned>(lanes)));
+  op.items = static_cast<int>(ceil_div(pieces, kWarpLanes / op.team_lanes));
 }
 
 Instruction make_map(Index count) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cuda/launch.h"
-#include "kernels/pack.h"
+#include "cuda/resident_weights.h"
 #include "runtime/flat_net.h"
 
 namespace rondel::cuda {
@@ -23,11 +23,10 @@ struct Address {
 inline constexpr int kNoBuffer = -1;
 
 struct Use {
-  Operand operand{};  // Still without its address.
-  int port = 0;       // Among the node's inputs and then its outputs.
-  // If set, the input is a constant matrix, to be stored as [columns, depth].
-  std::optional<kernels::WeightLayout> packing{};
-  runtime::Place place{kNoBuffer};  // Where there is a buffer, the address follows from it.
+  Operand operand{};                 // Still without its address.
+  int port = 0;                      // Among the node's inputs and then its outputs.
+  std::optional<Packing> packing{};  // For a constant that is not stored as it is.
+  runtime::Place place{kNoBuffer};   // Where there is a buffer, the address follows from it.
   Address address{};
 };
 
@@ -41,6 +40,9 @@ struct Instruction {
   // since their time is latency.
   [[nodiscard]] Index work() const noexcept;
 };
+
+// Sets the teams and items of a product or a cell, which has that many sums of four columns.
+void divide_among_teams(Op& op, Index pieces, Index depth) noexcept;
 
 // A map over `count` elements, whose terms are for the caller to add.
 [[nodiscard]] Instruction make_map(Index count);

@@ -5,18 +5,22 @@
 namespace rondel::cuda {
 namespace {
 
-// Blocks are whole warps, and fold() is called only where all lanes take the same path.
+// Blocks are whole warps, and a team's width is a power of two.
 struct GpuWarp {
   template <class F>
-  RONDEL_KERNEL_CODE static void each(const F& f) {
-    f(static_cast<int>(threadIdx.x % kWarpLanes));
+  RONDEL_KERNEL_CODE static void each_team(int width, const F& f) {
+    f(static_cast<int>(threadIdx.x % kWarpLanes) / width);
+  }
+
+  template <class F>
+  RONDEL_KERNEL_CODE static void each(const F& f, int width = kWarpLanes) {
+    f(static_cast<int>(threadIdx.x) & (width - 1));
   }
 
   template <class F, class Join>
-  RONDEL_KERNEL_CODE static auto fold(const F& f, const Join& join) {
-    auto own = f(static_cast<int>(threadIdx.x % kWarpLanes));
-#pragma unroll
-    for (int distance = kWarpLanes / 2; distance > 0; distance /= 2) {
+  RONDEL_KERNEL_CODE static auto fold(const F& f, const Join& join, int width = kWarpLanes) {
+    auto own = f(static_cast<int>(threadIdx.x) & (width - 1));
+    for (int distance = width / 2; distance > 0; distance /= 2) {
 #pragma unroll
       for (int i = 0; i < decltype(own)::kSize; ++i)
         own.at[i] = join(own.at[i], __shfl_xor_sync(0xffffffffU, own.at[i], distance));

@@ -1,13 +1,15 @@
 // The kernels' arithmetic and indexing, written once. kernels.cu compiles this for the GPU and
 // host_kernels.cpp for the simulator. All that they supply is a Warp and a Block:
 //
-//   Warp::each(f)         calls f(lane) for each lane
-//   Warp::fold(f, join)   joins the Floats that the lanes' f(lane) give, and all get the result
-//   Warp::expect(ok)      on the simulator, fails the launch unless ok
-//   block.each_warp(f)    calls f(warp) for each warp, and then is a barrier
-//   block.x, block.y      its place in the grid
+//   Warp::each_team(width, f)    calls f(team) for each team of `width` lanes in the warp
+//   Warp::each(f, width)         calls f(lane) for each lane of the team, or of the whole warp
+//   Warp::fold(f, join, width)   joins the Floats that those lanes' f(lane) give; all get the
+//   result Warp::expect(ok)             on the simulator, fails the launch unless ok
+//   block.each_warp(f)           calls f(warp) for each warp, and then is a barrier
+//   block.x, block.y             its place in the grid
 //
-// Code outside each() and fold() is the same for all lanes, so the simulator runs it once.
+// Code outside each() and fold() is the same for all lanes of a team, so the simulator runs it
+// once. All lanes of a warp must reach each fold().
 #pragma once
 
 #include "cuda/arithmetic.h"
@@ -36,39 +38,43 @@ class OpKernel {
     });
   }
 
-  // An item is four columns of one row. Neighbouring warps take the same columns, and so share
-  // their weights through L1.
+  // A team takes four columns of one row. Its neighbours take the same columns of other rows, and
+  // so share the weights.
   RONDEL_KERNEL_CODE void product(int item) const {
     const ProductOp& p = op_.product;
-    const int groups = (p.columns + kWarpColumns - 1) / kWarpColumns;
-    const int row = item % p.rows;
-    const int column = item / p.rows % groups * kWarpColumns;
-    const int matrix = item / p.rows / groups;
-    int starts[kWarpColumns];
-    for (int i = 0; i < kWarpColumns; ++i) {
-      const int own = column + i < p.columns ? column + i : column;
-      starts[i] = matrix * p.b_matrix_stride + own * (p.b_is_transposed ? p.depth : 1);
-    }
-    const Sums sums = dot(view(0), matrix * p.a_matrix_stride + row * p.a_row_stride, view(1),
-                          starts, p.depth, p.b_is_transposed ? 1 : p.columns);
-    Warp::each([&](int lane) {
-      if (lane >= kWarpColumns || column + lane >= p.columns) return;
-      float sum = sums.at[0];  // Indexed by constants alone, the sums stay in registers.
-      for (int i = 1; i < kWarpColumns; ++i) sum = lane == i ? sums.at[i] : sum;
-      finish(sum, column + lane, (matrix * p.rows + row) * p.columns + column + lane);
+    const int groups = (p.columns + kTeamColumns - 1) / kTeamColumns;
+    each_piece(item, p.matrices * groups * p.rows, [&](int piece, bool is_own) {
+      const int row = piece % p.rows;
+      const int column = piece / p.rows % groups * kTeamColumns;
+      const int matrix = piece / p.rows / groups;
+      int columns[kTeamColumns];
+      for (int i = 0; i < kTeamColumns; ++i) columns[i] = column + (column + i < p.columns ? i : 0);
+      const int a_start = matrix * p.a_matrix_stride + row * p.a_row_stride;
+      const Sums sums = p.b_is_packed ? dot_packed(view(0), a_start, view(1), columns, p.depth)
+                                      : dot_strided(a_start, matrix * p.b_matrix_stride, columns);
+      const auto write = [&](int lane) {
+        if (!is_own || lane >= kTeamColumns || column + lane >= p.columns) return;
+        float sum = sums.at[0];  // Indexed by constants alone, the sums stay in registers.
+        for (int i = 1; i < kTeamColumns; ++i) sum = lane == i ? sums.at[i] : sum;
+        finish(sum, column + lane, (matrix * p.rows + row) * p.columns + column + lane);
+      };
+      Warp::each(write, op_.team_lanes);
     });
   }
 
-  // An item is one unit of one row: the products for all its gates, and then its new state.
+  // A team takes one unit of one row: the products for all its gates, and then its new state.
   RONDEL_KERNEL_CODE void cell(int item) const {
     const CellOp& c = op_.cell;
-    // Read first, so that the product hides the latency.
-    const Unit unit = read_unit(item % c.rows, item / c.rows);
-    int starts[kWarpColumns];
-    for (int gate = 0; gate < kWarpColumns; ++gate) starts[gate] = unit.columns[gate] * c.depth;
-    const Sums sums = dot(view(1), item % c.rows * c.width, view(1 + c.states), starts, c.depth, 1);
-    Warp::each([&](int lane) {
-      if (lane == 0) write_unit(unit, sums);
+    each_piece(item, c.width * c.rows, [&](int piece, bool is_own) {
+      const int row = piece % c.rows;
+      // Read first, so that the product hides the latency.
+      const Unit unit = read_unit(row, piece / c.rows);
+      const Sums sums =
+          dot_packed(view(1), row * c.width, view(1 + c.states), unit.columns, c.depth);
+      const auto write = [&](int lane) {
+        if (is_own && lane == 0) write_unit(unit, sums);
+      };
+      Warp::each(write, op_.team_lanes);
     });
   }
 
@@ -81,7 +87,7 @@ class OpKernel {
       const int row = at / c.width;
       const Unit unit = read_unit(row, at % c.width);
       Sums sums;
-      for (int gate = 0; gate < kWarpColumns; ++gate)
+      for (int gate = 0; gate < kTeamColumns; ++gate)
         sums.at[gate] = view(1 + c.states)[row * c.width * c.gates + unit.columns[gate]];
       write_unit(unit, sums);
     });
@@ -109,7 +115,11 @@ class OpKernel {
   }
 
  private:
-  using Sums = Floats<kWarpColumns>;
+  using Sums = Floats<kTeamColumns>;
+
+  struct alignas(16) Quad {
+    float at[kQuadFloats];
+  };
 
   // An operand at this step.
   struct View {
@@ -127,10 +137,11 @@ class OpKernel {
   // All that a unit needs beside its products. A cell with fewer gates repeats its first.
   struct Unit {
     int at;  // Within a state.
-    int columns[kWarpColumns];
-    float from_input[kWarpColumns];
-    float bias[kWarpColumns];
+    int columns[kTeamColumns];
+    float from_input[kTeamColumns];
+    float bias[kTeamColumns];
     float states[3];
+    bool is_live;
   };
 
   RONDEL_KERNEL_CODE View view(int operand) const {
@@ -199,19 +210,58 @@ class OpKernel {
     }
   }
 
-  // The lanes divide the depth, so that with a stride of 1 each read of b is one transaction.
-  RONDEL_KERNEL_CODE static Sums dot(View a, int a_start, View b,
-                                     const int (&b_starts)[kWarpColumns], int depth, int stride) {
-    const auto share = [&](int lane) {
+  // Calls f(piece, is_own) in each team. One that is left over repeats the last piece, so that its
+  // lanes reach the folds, and must not write it.
+  template <class F>
+  RONDEL_KERNEL_CODE void each_piece(int item, int pieces, const F& f) const {
+    Warp::each_team(op_.team_lanes, [&](int team) {
+      const int piece = item * (kWarpLanes / op_.team_lanes) + team;
+      f(piece < pieces ? piece : pieces - 1, piece < pieces);
+    });
+  }
+
+  template <class Share>
+  RONDEL_KERNEL_CODE Sums sum_over_team(const Share& share) const {
+    return Warp::fold(
+        share, [](float u, float v) { return u + v; }, op_.team_lanes);
+  }
+
+  // The lanes divide the depth, so that eight of them read a whole cache line of one column.
+  RONDEL_KERNEL_CODE Sums dot_packed(View a, int a_start, View b,
+                                     const int (&columns)[kTeamColumns], int depth) const {
+    const int quads = (depth + kQuadFloats - 1) / kQuadFloats;
+    return sum_over_team([&](int lane) {
       Sums sums{};
-      RONDEL_UNROLL_4
-      for (int k = lane; k < depth; k += kWarpLanes) {
-        const float x = a[a_start + k];
-        for (int i = 0; i < kWarpColumns; ++i) sums.at[i] += x * b[b_starts[i] + k * stride];
+      RONDEL_UNROLL_2
+      for (int quad = lane; quad < quads; quad += op_.team_lanes) {
+        float x[kQuadFloats];
+        for (int j = 0; j < kQuadFloats; ++j)
+          x[j] = quad * kQuadFloats + j < depth ? a[a_start + quad * kQuadFloats + j] : 0;
+        for (int i = 0; i < kTeamColumns; ++i) {
+          const Quad weights = b.template element<Quad>(columns[i] * quads + quad);
+          for (int j = 0; j < kQuadFloats; ++j) sums.at[i] += x[j] * weights.at[j];
+        }
       }
       return sums;
-    };
-    return Warp::fold(share, [](float u, float v) { return u + v; });
+    });
+  }
+
+  RONDEL_KERNEL_CODE Sums dot_strided(int a_start, int b_start,
+                                      const int (&columns)[kTeamColumns]) const {
+    const ProductOp& p = op_.product;
+    const View a = view(0);
+    const View b = view(1);
+    const int column_stride = p.b_is_transposed ? p.depth : 1;
+    const int depth_stride = p.b_is_transposed ? 1 : p.columns;
+    return sum_over_team([&](int lane) {
+      Sums sums{};
+      RONDEL_UNROLL_2
+      for (int k = lane; k < p.depth; k += op_.team_lanes) {
+        for (int i = 0; i < kTeamColumns; ++i)
+          sums.at[i] += a[a_start + k] * b[b_start + columns[i] * column_stride + k * depth_stride];
+      }
+      return sums;
+    });
   }
 
   RONDEL_KERNEL_CODE Unit read_unit(int row, int index) const {
@@ -219,17 +269,22 @@ class OpKernel {
     Unit unit;
     unit.at = row * c.width + index;
     const int first = index / c.lanes * c.lanes * c.gates + index % c.lanes;
-    for (int gate = 0; gate < kWarpColumns; ++gate) {
+    for (int gate = 0; gate < kTeamColumns; ++gate) {
       const int column = unit.columns[gate] = first + (gate < c.gates ? gate * c.lanes : 0);
       unit.from_input[gate] = view(0)[row * c.width * c.gates + column];
       unit.bias[gate] = op_.has_bias ? view(2 + c.states)[column] : 0;
     }
     for (int i = 0; i < 3; ++i) unit.states[i] = i < c.states ? view(1 + i)[unit.at] : 0;
+    const int mask = c.states + (op_.has_bias ? 3 : 2);
+    unit.is_live = !c.has_mask || view(mask).template element<std::uint8_t>(row) != 0;
     return unit;
   }
 
   RONDEL_KERNEL_CODE void write_unit(const Unit& unit, const Sums& products) const {
-    const int output = op_.cell.states + (op_.has_bias ? 3 : 2);
+    const int output = op_.cell.states + (op_.has_bias ? 3 : 2) + (op_.cell.has_mask ? 1 : 0);
+    const auto keep = [&](int which, float next, float old) {
+      store(output + which, unit.at, unit.is_live ? next : old);
+    };
     const auto from_state = [&](int gate) { return products.at[gate] + unit.bias[gate]; };
     const auto sum = [&](int gate) { return unit.from_input[gate] + from_state(gate); };
     const auto blend = [](float z, float candidate, float old) {
@@ -238,20 +293,20 @@ class OpKernel {
     switch (op_.cell.kind) {
       case kernels::CellKind::kLstm: {
         const float c = sigmoid(sum(2)) * unit.states[1] + sigmoid(sum(0)) * tanhf(sum(3));
-        store(output, unit.at, sigmoid(sum(1)) * tanhf(c));
-        return store(output + 1, unit.at, c);
+        keep(0, sigmoid(sum(1)) * tanhf(c), unit.states[0]);
+        return keep(1, c, unit.states[1]);
       }
       case kernels::CellKind::kGru: {
         const float candidate = tanhf(unit.from_input[2] + sigmoid(sum(1)) * from_state(2));
-        return store(output, unit.at, blend(sigmoid(sum(0)), candidate, unit.states[0]));
+        return keep(0, blend(sigmoid(sum(0)), candidate, unit.states[0]), unit.states[0]);
       }
       case kernels::CellKind::kGruReset:
         store(output, unit.at, sigmoid(sum(1)) * unit.states[0]);
         return store(output + 1, unit.at, sigmoid(sum(0)));
       case kernels::CellKind::kGruBlend:
-        return store(output, unit.at, blend(unit.states[1], tanhf(sum(0)), unit.states[2]));
+        return keep(0, blend(unit.states[1], tanhf(sum(0)), unit.states[2]), unit.states[2]);
       case kernels::CellKind::kTanh:
-        return store(output, unit.at, tanhf(sum(0)));
+        return keep(0, tanhf(sum(0)), unit.states[0]);
     }
   }
 
@@ -369,8 +424,8 @@ RONDEL_KERNEL_CODE void run_block(const AnyLaunch& launch, Block& block) {
   }
 }
 
-// What a recurrence launches at every step has a sixth of the parameters, and less code to fetch.
-using ShortLaunch = LaunchOf<1, 7, 1>;
+// What a recurrence launches at every step has a fifth of the parameters, and less code to fetch.
+using ShortLaunch = LaunchOf<1, 8, 1>;
 
 // Calls f with the launch in its shortest form.
 template <class F>

@@ -12,8 +12,11 @@ namespace rondel::cuda {
 
 inline constexpr int kWarpLanes = 32;
 inline constexpr int kMostWarps = 32;  // In a thread block.
-// A warp takes this many columns of a product at once, or all the gates of one unit.
-inline constexpr int kWarpColumns = 4;
+// A team of lanes takes this many columns of a product at once, or all the gates of one unit.
+inline constexpr int kTeamColumns = 4;
+// Constant weights are stored as [columns, depth], with zeros up to a multiple of this depth, so
+// that a lane reads them 16 bytes at a time.
+inline constexpr int kQuadFloats = 4;
 
 // Where the i-th element of a map lies in an operand. The axes are listed innermost first.
 struct Walk {
@@ -62,11 +65,13 @@ struct ProductOp {
   int a_row_stride;
   int a_matrix_stride;
   int b_matrix_stride;
-  bool b_is_transposed;  // It is [columns, depth], which is how constants are stored.
+  bool b_is_transposed;  // It is [columns, depth].
+  bool b_is_packed;      // And stored as constant weights are.
 };
 
-// Operands: the projection, the states, the weights of [gates · width, depth], perhaps a bias, and
-// the outputs. See kernels::CellKind for the layout.
+// Operands: the projection, the states, the weights of [gates · width, depth], perhaps a bias,
+// perhaps a bool for each row that is false if it keeps its state, and the outputs. See
+// kernels::CellKind for the layout.
 struct CellOp {
   kernels::CellKind kind;
   int states;
@@ -75,6 +80,7 @@ struct CellOp {
   int width;
   int depth;
   int lanes;  // How many units of one gate lie together.
+  bool has_mask;
 };
 
 // Operands: x of [rows, columns], a layer norm's scale and shift, and the result.
@@ -113,7 +119,8 @@ struct Op {
 
   Kind kind = Kind::kMap;
   bool has_bias = false;
-  int items = 0;  // Independent pieces of one step, each for one warp.
+  int items = 0;                // Independent pieces of one step, each for one warp.
+  int team_lanes = kWarpLanes;  // How many share a sum in a product or a cell: 4, 8, 16 or 32.
   int first_operand = 0;
   kernels::Unary activation{};  // After a product or a convolution.
   union {

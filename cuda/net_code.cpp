@@ -85,13 +85,13 @@ std::vector<Instruction> NetCode::cell_by_library(Instruction cell) {
   flat_.buffers.push_back({.row_bytes = sums.operand.bytes});
   const Instruction product{
       .op = {.kind = Op::Kind::kProduct,
-             .product = {1, c.rows, c.gates * c.width, c.depth, c.width, 0, 0, true}},
+             .product = {1, c.rows, c.gates * c.width, c.depth, c.width, 0, 0, true, true}},
       .uses = {cell.uses[1], weights, sums},
       .by_library = true};
   weights = sums;
   weights.operand.is_written = false;
   cell.op.kind = Op::Kind::kGates;
-  cell.op.items = static_cast<int>(ceil_div(cell.op.items, kWarpLanes));
+  cell.op.items = static_cast<int>(ceil_div(c.rows * c.width, kWarpLanes));
   return {product, cell};
 }
 

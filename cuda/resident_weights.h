@@ -11,15 +11,19 @@
 
 namespace rondel::cuda {
 
+// A matrix stored as its columns, `column_floats` apart, with zeros for all padding.
+struct Packing {
+  kernels::WeightLayout layout{};
+  Index column_floats = 0;
+};
+
 // A session's constants on the device, so that its plans for different shapes share one copy. That
 // lives as long as some plan holds it. Safe to call from many threads.
 class ResidentWeights {
  public:
   explicit ResidentWeights(Device& device) : device_(device) {}
 
-  // As it is, or with a packing as [columns, depth], with zeros for the padding.
-  [[nodiscard]] Memory get(const Tensor& constant,
-                           const std::optional<kernels::WeightLayout>& packing);
+  [[nodiscard]] Memory get(const Tensor& constant, const std::optional<Packing>& packing);
 
  private:
   struct Entry {
@@ -29,7 +33,7 @@ class ResidentWeights {
 
   Device& device_;
   std::mutex mutex_;
-  std::map<std::array<Index, 6>, std::weak_ptr<const Entry>> entries_;
+  std::map<std::array<Index, 7>, std::weak_ptr<const Entry>> entries_;
   std::size_t sweep_at_ = 0;
 };
 

@@ -63,12 +63,13 @@ void enqueue_product(const Instruction& product, const Frame& frame, Range steps
   const auto step_floats = [&](int use) {
     return product.uses[use].address.step_bytes / ops::kFloatBytes;
   };
+  const int b_depth = static_cast<int>(round_up(p.depth, p.b_is_packed ? kQuadFloats : 1));
   const auto gemm_at = [&](Index step) {
     return Gemm{.transpose_a = p.b_is_transposed,
                 .m = p.columns,
                 .n = p.rows,
                 .k = p.depth,
-                .a = {floats(1, step), p.b_is_transposed ? p.depth : p.columns, p.b_matrix_stride},
+                .a = {floats(1, step), p.b_is_transposed ? b_depth : p.columns, p.b_matrix_stride},
                 .b = {floats(0, step), p.a_row_stride, p.a_matrix_stride},
                 .c = {floats(2, step), p.columns, Index{p.rows} * p.columns},
                 .batches = p.matrices,

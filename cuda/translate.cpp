@@ -103,12 +103,20 @@ class Translator {
     return use;
   }
 
-  [[nodiscard]] Use packed(int i, const kernels::WeightLayout& layout) const {
+  [[nodiscard]] Use packed(int i, const Packing& packing) const {
     require(signature_.constant(i) != nullptr);
     Use use = input(i);
-    use.operand.bytes = narrow(layout.columns * layout.depth * ops::kFloatBytes);
-    use.packing = layout;
+    use.operand.bytes = narrow(packing.layout.columns * packing.column_floats * ops::kFloatBytes);
+    use.packing = packing;
     return use;
+  }
+
+  [[nodiscard]] Use packed_weights(int i, const kernels::WeightLayout& layout) const {
+    return packed(i, {layout, round_up(layout.depth, kQuadFloats)});
+  }
+
+  [[nodiscard]] Use packed_bias(int i, const kernels::WeightLayout& weights) const {
+    return packed(i, {ops::bias_layout(weights), 1});
   }
 
   [[nodiscard]] Instruction map(const Term& function) const {
@@ -155,7 +163,7 @@ class Translator {
     const int depth = narrow(signature_.in(0).shape.back());
     const int columns = narrow(signature_.out().shape.back());
     const int all_rows = narrow(signature_.out().elements() / columns);
-    ProductOp p{1, all_rows, columns, depth, depth, 0, 0, op.b_is_transposed};
+    ProductOp p{1, all_rows, columns, depth, depth, 0, 0, op.b_is_transposed, false};
     const kernels::WeightLayout layout =
         op.gates > 0 ? ops::gate_layout(signature_.in(1).shape, op.gates, lanes_)
                      : kernels::WeightLayout{depth, columns, op.b_is_transposed ? 1 : columns,
@@ -166,17 +174,16 @@ class Translator {
       p.a_matrix_stride = matrix_stride(0);
       p.b_matrix_stride = matrix_stride(1);
     } else if (op.gates > 0 || signature_.constant(1) != nullptr) {
-      result.uses[1] = packed(1, layout);
-      p.b_is_transposed = true;
+      result.uses[1] = packed_weights(1, layout);
+      p.b_is_transposed = p.b_is_packed = true;
     }
-    if (op.has_bias)
-      result.uses.push_back(op.gates > 0 ? packed(2, ops::bias_layout(layout)) : input(2));
+    if (op.has_bias) result.uses.push_back(op.gates > 0 ? packed_bias(2, layout) : input(2));
     result.uses.push_back(written);
     result.op = {.kind = Op::Kind::kProduct,
                  .has_bias = op.has_bias,
-                 .items = narrow(all_rows * ceil_div(columns, kWarpColumns)),
                  .activation = known_function(op.activation),
                  .product = p};
+    divide_among_teams(result.op, all_rows * ceil_div(columns, kTeamColumns), depth);
     return result;
   }
 
@@ -189,12 +196,12 @@ class Translator {
     const Shape& state = signature_.out().shape;
     Instruction result{{.kind = Op::Kind::kCell,
                         .has_bias = op.has_bias,
-                        .items = narrow(product(state)),
                         .cell = {op.kind, op.states, narrow(gates), narrow(state[0]),
-                                 narrow(state[1]), narrow(layout.depth), narrow(lanes_)}}};
+                                 narrow(state[1]), narrow(layout.depth), narrow(lanes_), false}}};
+    divide_among_teams(result.op, product(state), layout.depth);
     for (int i = 0; i < weights; ++i) result.uses.push_back(input(i));
-    result.uses.push_back(packed(weights, layout));
-    if (op.has_bias) result.uses.push_back(packed(weights + 1, ops::bias_layout(layout)));
+    result.uses.push_back(packed_weights(weights, layout));
+    if (op.has_bias) result.uses.push_back(packed_bias(weights + 1, layout));
     for (int i = 0; i < std::ssize(node_.outputs); ++i) result.uses.push_back(output(i));
     return result;
   }

@@ -79,7 +79,7 @@ void add_rows(CaseBuilder& b) {
 }
 
 void add_products(CaseBuilder& b) {
-  for (const Shape& s : {Shape{1, 1, 1}, {1, 130, 67}, {3, 33, 4}, {40, 70, 150}}) {
+  for (const Shape& s : {Shape{1, 1, 1}, {1, 130, 67}, {3, 33, 4}, {2, 601, 9}, {40, 70, 150}}) {
     const Value x = b.feed({s[0], s[1]});
     b.result(b.op("Relu", {b.op("Add", {b.op("MatMul", {x, b.weights({s[1], s[2]}, s[1])}),
                                         b.weights({s[2]}, 1)})}));
