@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "bench_command.h"
+#include "device_options.h"
 #include "inspect_command.h"
 #include "limit_flags.h"
 #include "rondel/session.h"
@@ -19,6 +20,7 @@ void add_model_options(CLI::App& command, rondel::SessionOptions& options) {
   command.add_option("--precision", options.precision, "Of the weights (default: fp32)")
       ->check(CLI::IsMember({"fp32", "f16", "bf16", "int8"}));
   rondel::cli::add_limit_flags(command, options.limits);
+  rondel::cli::add_device_options(command, options);
 }
 
 void add_session_options(CLI::App& command, rondel::SessionOptions& options) {
@@ -84,7 +86,6 @@ void add_inspect(CLI::App& app, rondel::cli::InspectCommand& command) {
       ->type_name("FILE.npz");
   inspect->add_option("--steps", command.steps, "Or for made-up ones of this length (default: 256)")
       ->check(CLI::NonNegativeNumber);
-  inspect->add_option("--device", command.options.device, "cpu");
   add_session_options(*inspect, command.options);
   inspect->callback([&command] { command.execute(); });
 }
