@@ -4,6 +4,7 @@
     python bench/compare.py                       # the built-in shapes
     python bench/compare.py lstm:4x128:256:1      # CELL:LAYERSxUNITS:STEPS:BATCH
     python bench/compare.py model.onnx=inputs.npz
+    python bench/compare.py --precision int8      # rondel's; ONNX Runtime stays in float32
 
 Rounds are interleaved, and a figure is the best round's median. ONNX Runtime is tried with one
 thread and with all, and keeps its better time.
@@ -15,6 +16,8 @@ import argparse
 import re
 import statistics
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,10 +37,13 @@ SHAPES = [
     "gru:2x20:2048:1",
     "lstm:2x256:50:32",
 ]
+PRECISIONS = ["fp32", "f16", "bf16", "int8"]
 Feeds = dict[str, NDArray[Any]]
 
 
-def stack(cell: str, layers: int, units: int, steps: int, batch: int) -> tuple[bytes, Feeds]:
+def stack(
+    cell: str, layers: int, units: int, steps: int, batch: int, bias: float = 1
+) -> tuple[bytes, Feeds]:
     """Layers with random weights, joined as PyTorch's exporter joins them."""
     rng, rows = np.random.default_rng(0), units * {"lstm": 4, "gru": 3}[cell]
     form: dict[str, Any] = {"linear_before_reset": 1} if cell == "gru" else {}
@@ -45,7 +51,9 @@ def stack(cell: str, layers: int, units: int, steps: int, batch: int) -> tuple[b
     for i in range(layers):
         shapes = {f"w{i}": (1, rows, units), f"r{i}": (1, rows, units), f"b{i}": (1, 2 * rows)}
         for name, shape in shapes.items():
-            values = rng.normal(0, units**-0.5, shape).astype(np.float32)
+            values = rng.normal(0, units**-0.5 * (bias if name[0] == "b" else 1), shape).astype(
+                np.float32
+            )
             weights.append(numpy_helper.from_array(values, name))
         nodes += [
             helper.make_node(
@@ -62,12 +70,18 @@ def stack(cell: str, layers: int, units: int, steps: int, batch: int) -> tuple[b
     return model.SerializeToString(), {"x0": x}
 
 
+def parse_shape(case: str) -> tuple[str, int, int, int, int]:
+    shape = re.fullmatch(r"(lstm|gru):(\d+)x(\d+):(\d+):(\d+)", case)
+    if not shape:
+        raise SystemExit(f"expected CELL:LAYERSxUNITS:STEPS:BATCH, got {case!r}")
+    layers, units, steps, batch = map(int, shape.groups()[1:])
+    return shape[1], layers, units, steps, batch
+
+
 def load(case: str) -> tuple[bytes | Path, Feeds]:
-    if shape := re.fullmatch(r"(lstm|gru):(\d+)x(\d+):(\d+):(\d+)", case):
-        return stack(shape[1], *map(int, shape.groups()[1:]))
+    if "=" not in case:
+        return stack(*parse_shape(case))
     model, _, inputs = case.rpartition("=")
-    if not model:
-        raise SystemExit(f"expected CELL:LAYERSxUNITS:STEPS:BATCH or MODEL=INPUTS, got {case!r}")
     return Path(model), dict(np.load(inputs))
 
 
@@ -77,14 +91,29 @@ def open_peer(model: bytes | Path, threads: int) -> Any:
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
-def median_seconds(session: Any, feeds: Feeds) -> float:
-    time.sleep(0.1)  # The other engine's threads stop spinning.
+def median_seconds(call: Callable[[], object], rest: float) -> float:
+    time.sleep(rest)  # The other engine's threads stop spinning.
     times: list[float] = []
-    end = time.perf_counter() + 0.15
+    end = time.perf_counter() + 0.08
     while (start := time.perf_counter()) < end or len(times) < 6:
-        session.run(None, feeds)
+        call()
         times.append(time.perf_counter() - start)
     return statistics.median(times[len(times) // 3 :])
+
+
+def best_seconds(
+    calls: Sequence[Callable[[], object]], rounds: int = 5, rest: float = 0
+) -> list[float]:
+    times = [[median_seconds(call, rest) for call in calls] for _ in range(rounds)]
+    return [min(own) for own in zip(*times, strict=True)]
+
+
+def largest_error(ours: Sequence[NDArray[Any]], theirs: Sequence[NDArray[Any]]) -> float:
+    """As a share of the output's largest value, or of 1 if that is more."""
+    pairs = zip(ours, theirs, strict=True)
+    return float(
+        max(np.abs(a.astype(float) - b).max(initial=0) / np.abs(b).max(initial=1) for a, b in pairs)
+    )
 
 
 def main() -> None:
@@ -93,16 +122,16 @@ def main() -> None:
     )
     parser.add_argument("cases", nargs="*", default=SHAPES)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--precision", choices=PRECISIONS, default="fp32")
     args = parser.parse_args()
     print(f"{'microseconds a call':28}{'rondel':>10}{'ONNX Runtime':>14}{'ratio':>8}{'error':>10}")
     for case in args.cases:
         model, feeds = load(case)
-        ours = rondel.Session(model)
+        ours = rondel.Session(model, precision=args.precision)
         sessions = [ours, open_peer(model, 1), open_peer(model, ours.threads)]
-        outputs = zip(ours.run(None, feeds), sessions[1].run(None, feeds), strict=True)
-        error = max(np.abs(a.astype(float) - b).max(initial=0) for a, b in outputs)
-        rounds = [[median_seconds(s, feeds) for s in sessions] for _ in range(args.rounds)]
-        mine, *theirs = np.min(rounds, axis=0) * 1e6
+        error = largest_error(ours.run(None, feeds), sessions[1].run(None, feeds))
+        calls = [partial(session.run, None, feeds) for session in sessions]
+        mine, *theirs = (1e6 * seconds for seconds in best_seconds(calls, args.rounds, rest=0.1))
         peer = min(theirs)
         print(f"{case[-27:]:28}{mine:10.1f}{peer:14.1f}{peer / mine:8.2f}{error:10.1e}", flush=True)
 

@@ -30,7 +30,7 @@ struct SessionOptions {
   // The most threads that one call uses, its own included: 1 to 64, or 0 for as many as the
   // affinity mask and the cgroup quota allow. All sessions draw on one pool.
   int threads = 0;
-  std::string precision = "fp32";  // The only one at present.
+  std::string precision = "fp32";  // Or narrower weights: "f16", "bf16" or "int8".
   std::string device = "cpu";      // Or "cuda", "cuda:N", "cuda:sim", or one of `backends`.
   Strategy strategy = Strategy::kAuto;
   // How operators are divided into tasks. Under kAuto, any but the default also forces the

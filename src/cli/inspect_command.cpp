@@ -38,6 +38,8 @@ void print_operator(int position, const OperatorReport& op) {
   if (op.is_link) facts += ", link";
   if (op.reads_timestep) facts += ", timestep";
   if (op.is_async) facts += ", asynchronous";
+  if (op.annotation.scheme != Scheme::kNone)
+    facts += fmt::format(", {} {}", name_of(op.annotation.scheme), op.annotation.count);
   for (const int net : op.nets) facts += fmt::format(", runs net {}", net);
   fmt::print("  operator {}: {} [{}]{}\n", position, op.name, facts, edges_text(op.dependents));
 }

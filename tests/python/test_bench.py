@@ -169,3 +169,10 @@ def test_a_fixed_shape_refuses_a_sweep_and_the_model_is_never_overwritten(tmp_pa
     assert "no free dimension" in bench(path, "--batch", "8").stderr
     assert bench(path, "--trace", path).returncode == 1
     assert cases(path)[0]["steps"] is None
+
+
+def test_inspect_shows_the_planners_choice_as_an_annotation(tmp_path):
+    model = stack(tmp_path / "model.onnx", 1, 256)
+    command = ["rondel", "inspect", model, "--strategy", "sharded", "--threads", "3"]
+    plan = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert plan.count("shard_by_number 3]") == 2  # The projection and the cell.
