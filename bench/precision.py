@@ -2,8 +2,9 @@
 
     python bench/precision.py model.onnx=inputs.npz ...
 
-Arrays named in:NAME are frames of the input NAME, stacked on a leading axis, and go through a stream.
-An error is the largest difference, as a share of the output's largest value or of 1 if that is more.
+Arrays named in:NAME are frames of the input NAME, stacked on a leading axis, and go through a
+stream. An error is the largest difference, as a share of the output's largest value or of 1 if that
+is more.
 """
 
 from __future__ import annotations

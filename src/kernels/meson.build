@@ -3,7 +3,10 @@ kernel_args = ['-ffp-contract=off', '-fno-math-errno']
 
 kernel_targets = {'Portable': []}
 select_args = []
-if host_machine.cpu_family() == 'x86_64'
+if host_machine.cpu_family() == 'aarch64'
+  # Highway declares its NEON functions with this extension. The kernels use none of it.
+  kernel_targets = {'Portable': ['-march=armv8-a+crypto']}
+elif host_machine.cpu_family() == 'x86_64'
   avx2_args = ['-mavx2', '-mfma', '-mbmi', '-mbmi2', '-mf16c', '-mpclmul', '-maes']
   avx512_args = ['-mavx512f', '-mavx512vl', '-mavx512dq', '-mavx512bw', '-mavx512cd']
   if 'avx2' in get_option('instruction_sets')
