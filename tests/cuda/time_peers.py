@@ -85,14 +85,13 @@ def main(device: str, table: str) -> None:
             figures += [peer, peer / float(row["by_layer"])]
             ratios.get(row["group"], []).append(figures[-1])
         print(f"{row['group'] + '/' + row['name']:36}", *(f"{value:12.2f}" for value in figures))
-    for group, target in TARGETS.items() if has_peer else []:
-        mean, worst = statistics.geometric_mean(ratios[group]), min(ratios[group])
-        verdict = "met" if mean >= target else "MISSED"
-        print(
-            f"{group}: {mean:.2f}x PyTorch, worst {worst:.2f}x; the aim of {target}x is {verdict}"
-        )
     if device != "gpu":
         print("These are the simulator's times on small shapes, and say nothing of a GPU.")
+        return
+    for group, target in TARGETS.items():
+        mean, worst = statistics.geometric_mean(ratios[group]), min(ratios[group])
+        verdict = "met" if mean >= target else "MISSED"
+        print(f"{group}: {mean:.2f}x PyTorch, worst {worst:.2f}x; the aim, {target}x, is {verdict}")
 
 
 if __name__ == "__main__":
