@@ -10,6 +10,7 @@
 #include "rondel/backend.h"
 #include "rondel/cuda.h"
 #include "rondel/custom_operator.h"
+#include "rondel/limits.h"
 #include "rondel/partition.h"
 
 namespace rondel {
@@ -40,6 +41,7 @@ struct SessionOptions {
   std::map<std::string, std::shared_ptr<const Backend>, std::less<>> backends{};
   // If set, before_cut.dot and after_cut.dot are written there.
   std::filesystem::path cut_debug_folder{};
+  Limits limits{};
   CudaOptions cuda{};
 };
 

@@ -65,6 +65,32 @@ void run_stepwise(const Run& run, const OpTask& block, const std::vector<int>& o
   }
 }
 
+// Changes `block`, which saves a copy.
+bool run_stages(const Run& run, OpTask& block, Completions* completions) {
+  const int chain = block.op;
+  for (const Stage& stage : run.schedule.chains()[chain].stages) {
+    for (const int link : stage.links) run_operator(run, block, link);
+    if (stage.stepwise) {
+      run_stepwise(run, block, stage.ops);
+      continue;
+    }
+    for (const int op : stage.ops) {
+      if (!is_async(run, op)) {
+        run_operator(run, block, op);
+        continue;
+      }
+      block.op = chain;
+      if (completions == nullptr) {
+        run_async_operator(run, block, op);
+      } else {
+        start_operator(run, block, op, *completions);
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
 template <class Visitor>
 void for_each_block(const Run& run, const Visitor& visit) {
   const Index blocks = run.blocks();
@@ -82,37 +108,11 @@ Index Run::blocks() const {
   return ceil_div(steps, schedule.block_steps());
 }
 
-OpTask Run::task_for(int chain, Index block, int slot) const noexcept {
-  const Index position = block * schedule.block_steps();
-  const Index count = std::min<Index>(schedule.block_steps(), steps - position);
-  return {.timestep = direction == Direction::kForward ? position : steps - 1 - position,
-          .total_steps = steps,
-          .op = chain,
-          .count = static_cast<std::int16_t>(count),
-          .slot = static_cast<std::int16_t>(slot),
-          .direction = direction};
-}
-
-bool Run::run_chain(const OpTask& task, Completions* completions) const {
-  OpTask block = task;
-  for (const Stage& stage : schedule.chains()[task.op].stages) {
-    for (const int link : stage.links) run_operator(*this, block, link);
-    if (stage.stepwise) {
-      run_stepwise(*this, block, stage.ops);
-      continue;
-    }
-    for (const int op : stage.ops) {
-      if (!is_async(*this, op)) {
-        run_operator(*this, block, op);
-      } else if (completions == nullptr) {
-        run_async_operator(*this, task, op);
-      } else {
-        start_operator(*this, task, op, *completions);
-        return false;
-      }
-    }
-  }
-  return true;
+bool Run::run_chain(OpTask task, Completions* completions) const {
+  if (observer == nullptr) return run_stages(*this, task, completions);
+  bool finished = false;
+  observer->observe(OpTask(task), [&] { finished = run_stages(*this, task, completions); });
+  return finished;
 }
 
 void Run::check(const Completions::Report& report) const {
