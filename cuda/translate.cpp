@@ -84,7 +84,7 @@ class Translator {
   }
 
  private:
-  // Only a map, which is what gives a walk, takes bools.
+  // Only what gives a walk takes bools: a map, or a cell for its mask.
   [[nodiscard]] static Use use_of(int port, const TensorType& type,
                                   const std::optional<Walk>& walk) {
     const bool is_bool = walk && type.dtype == DType::kBool;
@@ -156,6 +156,7 @@ class Translator {
     return narrow(walk.strides[0] * product(type.shape, type.rank() - 2, type.rank()));
   }
 
+  // A mask only spares the CPU work, so it is ignored.
   [[nodiscard]] Instruction matmul(const ops::MatMul& op) const {
     require(op.division.scheme == Scheme::kNone);
     Instruction result{.uses = {input(0), input(1)}};
@@ -194,14 +195,16 @@ class Translator {
     const kernels::WeightLayout layout =
         ops::gate_layout(signature_.in(weights).shape, gates, lanes_);
     const Shape& state = signature_.out().shape;
-    Instruction result{{.kind = Op::Kind::kCell,
-                        .has_bias = op.has_bias,
-                        .cell = {op.kind, op.states, narrow(gates), narrow(state[0]),
-                                 narrow(state[1]), narrow(layout.depth), narrow(lanes_), false}}};
+    Instruction result{
+        {.kind = Op::Kind::kCell,
+         .has_bias = op.has_bias,
+         .cell = {op.kind, op.states, narrow(gates), narrow(state[0]), narrow(state[1]),
+                  narrow(layout.depth), narrow(lanes_), op.has_mask}}};
     divide_among_teams(result.op, product(state), layout.depth);
     for (int i = 0; i < weights; ++i) result.uses.push_back(input(i));
     result.uses.push_back(packed_weights(weights, layout));
     if (op.has_bias) result.uses.push_back(packed_bias(weights + 1, layout));
+    if (op.has_mask) result.uses.push_back(input(signature_.inputs() - 1, Walk{}));
     for (int i = 0; i < std::ssize(node_.outputs); ++i) result.uses.push_back(output(i));
     return result;
   }

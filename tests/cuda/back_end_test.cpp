@@ -158,6 +158,23 @@ TEST(CudaBackEnd, ManyThreadsShareASession) {
   }
 }
 
+TEST(CudaBackEnd, ARaggedBatchKeepsItsRecurrencesOnTheDevice) {
+  CaseBuilder b(0);
+  const Value lengths = b.feed(Tensor::copy_of<std::int32_t>({3}, {9, 0, 4}));
+  Value x = b.feed({9, 3, 4});
+  for (const char* type : {"LSTM", "GRU", "RNN"})
+    x = b.recurrent(x, {type, 4, 4, "reverse", {}, lengths});
+  b.result(x);
+  const Case c = b.finish("");
+  for (const Thresholds& thresholds : {Thresholds{}, Thresholds{0, 0, 0}}) {
+    const Session session = open_simulated(c, {.thresholds = thresholds});
+    const PlanReport plan = session.explain(c.feeds);
+    ASSERT_EQ(plan.device_parts.size(), 1);
+    EXPECT_EQ(plan.device_parts[0].nets.at(0).chains.size(), 3);
+    EXPECT_LT(largest_error(session.run(c.feeds), Session(c.model).run(c.feeds)), 1e-5);
+  }
+}
+
 TEST(CudaBackEnd, AStepNetIsSplitAroundWhatStaysOnTheCpu) {
   CaseBuilder b(0);
   const Value first = b.recurrent(b.feed({20, 2, 3}), {"LSTM", 3, 4});
