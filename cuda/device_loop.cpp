@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "cuda/layers.h"
@@ -123,6 +124,7 @@ class DeviceLoop::Compiler {
     std::vector<Instruction> exports;
     std::vector<Group> work;
     std::vector<std::string>& nodes = loop_.chains_.emplace_back().nodes;
+    std::set<std::string> named;
     for (const sched::Stage& stage : stages) {
       Group& group = work.emplace_back(Group{stage.recurrent ? Pace::kStepwise : Pace::kHoisted});
       for (const int listed : stage.ops) {
@@ -130,8 +132,7 @@ class DeviceLoop::Compiler {
         std::ranges::move(code_.instructions(op, stage.recurrent ? 1 : block_),
                           std::back_inserter(group.instructions));
         const runtime::FlatOp& own = flat().ops[op];
-        if (code_.node(op) != nullptr && std::ranges::count(nodes, own.label) == 0)
-          nodes.push_back(own.label);
+        if (code_.node(op) != nullptr && named.insert(own.label).second) nodes.push_back(own.label);
         for (const runtime::Place& input : own.inputs) add_import(input.buffer, imports);
         for (const runtime::Place& output : own.outputs) {
           const int buffer = output.buffer;

@@ -1,6 +1,7 @@
 #include "cuda/script.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace rondel::cuda {
 namespace {
@@ -81,7 +82,8 @@ void enqueue_product(const Instruction& product, const Frame& frame, Range steps
   }
   Gemm all = gemm_at(steps.begin);
   if (step_floats(1) == 0 && step_floats(0) == Index{p.rows} * p.a_row_stride &&
-      step_floats(2) == all.c.batch_stride) {
+      step_floats(2) == all.c.batch_stride &&
+      p.rows * steps.size() <= std::numeric_limits<int>::max()) {
     all.n *= static_cast<int>(steps.size());
   } else {
     all.batches = static_cast<int>(steps.size());

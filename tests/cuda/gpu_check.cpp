@@ -5,9 +5,11 @@
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
+#include <sstream>
 
 #include "case.h"
-#include "cli/array_files.h"
+#include "cli/npy.h"
 #include "cuda/simulator.h"
 
 namespace rondel::cuda {
@@ -16,7 +18,7 @@ namespace {
 constexpr const char* kUsage = R"(usage: rondel_gpu_check gpu|sim JOB
   kernels         every kernel, in each way of launching it
   nets COUNT      random step nets, in both directions
-  model FOLDER    model.onnx on inputs.npz
+  model FOLDER    model.onnx on inputs/NAME.npy
   time [WORK]     microseconds a call, as a table; WORK is Thresholds::one_block_work
 )";
 
@@ -26,6 +28,18 @@ constexpr int kStreamCounts[] = {1, 2, 4, 8};
 
 // The usual ones; then nothing in one block; then also every product in cuBLAS.
 constexpr Thresholds kThresholds[] = {{}, {0, 1 << 30, 0}, {0, 0, 0}};
+
+// An unpacked .npz file, which spares the bundle a zip library.
+NamedTensors read_inputs(const std::filesystem::path& folder) {
+  NamedTensors feeds;
+  for (const auto& file : std::filesystem::recursive_directory_iterator(folder)) {
+    if (!file.is_regular_file()) continue;
+    std::ostringstream bytes;
+    bytes << std::ifstream(file.path(), std::ios::binary).rdbuf();
+    feeds[file.path().lexically_relative(folder).replace_extension()] = cli::parse_npy(bytes.str());
+  }
+  return feeds;
+}
 
 class Checker {
  public:
@@ -59,7 +73,7 @@ class Checker {
   }
 
   void check_model(const std::filesystem::path& folder) {
-    const Case c{folder, Model::load(folder / "model.onnx"), cli::read_npz(folder / "inputs.npz")};
+    const Case c{folder, Model::load(folder / "model.onnx"), read_inputs(folder / "inputs")};
     const std::vector<Tensor> expected = on_cpu(c);
     for (const int streams : kStreamCounts) {
       const auto assignment =

@@ -5,7 +5,7 @@ cuda_cases_dep = declare_dependency(
     'kernel_cases.cpp',
     'random_nets.cpp',
     'timed_shapes.cpp',
-    dependencies: [rondel_dep, cuda_headers],
+    dependencies: cuda_headers,
     override_options: ['optimization=g'],
   ),
   dependencies: cuda_headers,
@@ -18,10 +18,9 @@ cuda_tests = files('back_end_test.cpp', 'simulator_test.cpp', 'stream_plan_test.
 executable(
   'rondel_gpu_check',
   'gpu_check.cpp',
-  '../../src/cli/array_files.cpp',
   '../../src/cli/npy.cpp',
   build_rpath: '$ORIGIN',
   link_args: '-Wl,--disable-new-dtags',
-  dependencies: [rondel_dep, cuda_cases_dep, dependency('libzip', include_type: 'system')],
+  dependencies: [runtime_dep, cuda_cases_dep],
   override_options: ['optimization=g'],
 )

@@ -43,10 +43,12 @@ def test_random_step_nets_match_the_cpu(check_program):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_every_public_model_matches_the_cpu(check_program, shared_models, name):
+def test_every_public_model_matches_the_cpu(check_program, shared_models, name, tmp_path):
     if SANITIZED and name not in STREAMING:
         pytest.skip("the release build runs the larger models")
-    done = run(check_program, "sim", "model", shared_models / name)
+    shutil.copy(shared_models / name / "model.onnx", tmp_path)
+    shutil.unpack_archive(shared_models / name / "inputs.npz", tmp_path / "inputs", "zip")
+    done = run(check_program, "sim", "model", tmp_path)
     assert done.returncode == 0, done.stderr
 
 
