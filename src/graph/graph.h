@@ -19,7 +19,7 @@ inline constexpr ValueId kAbsent = -1;
 
 // Written once: it is an input, a constant, or the output of one node.
 struct Value {
-  TensorType type{};  // Before lowering, known for constants only.
+  TensorType type{};  // Before lowering, known for constants and a Loop's counter only.
   std::optional<Tensor> constant{};
   std::string name{};  // Before lowering only.
 };

@@ -189,7 +189,11 @@ class Scope {
     for (const pb::TensorProto& initializer : proto.initializer())
       inner.add_initializer(initializer);
     for (const pb::ValueInfoProto& input : proto.input()) {
-      if (!inner.values_.contains(input.name())) inner.add_input(input.name());
+      if (inner.values_.contains(input.name())) continue;
+      inner.add_input(input.name());
+      // A Loop's body chooses whether it gets the number of the pass as a scalar or a vector.
+      if (input.type().tensor_type().shape().dim_size() == 1)
+        inner.graph_.values.back().type.shape = {1};
     }
     graph::Subgraph subgraph{std::make_shared<graph::Graph>(inner.finish(proto)), {}};
     for (const ValueId value : inner.captured_) {

@@ -14,10 +14,14 @@ using kernels::BinaryKind;
 using kernels::UnaryKind;
 
 template <class F>
+ScalarMap::Row pair_row(DType dtype) {
+  return visit_dtype(dtype, []<class T>(T) -> ScalarMap::Row { return scalar_row<F, T, T>; });
+}
+
+template <class F>
 ValueId apply_to_pair(Builder& b, ValueId x, ValueId y, DType output) {
   expect_dtype(b, y, b.dtype(x));
-  const auto row = []<class T>(T) -> ScalarMap::Row { return scalar_row<F, T, T>; };
-  return apply(b, visit_dtype(b.dtype(x), row), {x, y}, output);
+  return apply(b, pair_row<F>(b.dtype(x)), {x, y}, output);
 }
 
 ValueId apply_to_floats(Builder& b, BinaryKind kind, ValueId x, ValueId y) {
@@ -61,27 +65,54 @@ Values lower_logic(Site& op) {
 
 Values lower_where(Site& op) { return {where(op.b, op.input(0), op.input(1), op.input(2))}; }
 
-Values lower_pow(Site& op) {
+Values lower_prelu(Site& op) {
   Builder& b = op.b;
   const ValueId x = op.input(0);
-  if (b.dtype(x) == DType::kFloat32 && product(op.shape(1)) == 1 && op.rank(1) <= op.rank(0)) {
-    const auto exponent = b.scalar_of(cast(b, op.input(1), DType::kFloat32));
-    if (exponent == 2) return {apply(b, {UnaryKind::kSquare}, x)};
-    if (exponent == 3) return {multiply(b, apply(b, {UnaryKind::kSquare}, x), x)};
-    if (exponent == 0.5) return {apply(b, {UnaryKind::kSqrt}, x)};
-  }
-  const auto row = []<class T>(T) -> ScalarMap::Row {
-    return scalar_row<scalar::Power, T, double>;
-  };
-  return {apply(b, visit_dtype(b.dtype(x), row), {x, cast(b, op.input(1), DType::kFloat64)},
-                b.dtype(x))};
+  if (b.dtype(x) != DType::kFloat32)
+    return {where(b, less(b, x, like(b, x, 0)), multiply(b, x, op.input(1)), x)};
+  const auto slope = b.scalar_of(op.input(1));
+  if (slope && op.rank(1) <= op.rank(0)) return {apply(b, {UnaryKind::kLeakyRelu, *slope}, x)};
+  return {apply_to_floats(b, BinaryKind::kPRelu, x, op.input(1))};
 }
 
-Values lower_prelu(Site& op) {
-  const ValueId x = op.floats(0);
-  const auto slope = op.b.scalar_of(op.floats(1));
-  if (slope && op.rank(1) <= op.rank(0)) return {apply(op.b, {UnaryKind::kLeakyRelu, *slope}, x)};
-  return {apply_to_floats(op.b, BinaryKind::kPRelu, x, op.floats(1))};
+Values lower_mean(Site& op) {
+  const ValueId total = lower_any_number<add>(op)[0];
+  return {divide(op.b, total, like(op.b, total, op.input_count()))};
+}
+
+Values lower_mod(Site& op) {
+  if (!op.flag("fmod")) return lower_pair<remainder>(op);
+  return {apply_to_pair<scalar::Remainder<false>>(op.b, op.input(0), op.input(1),
+                                                  op.b.dtype(op.input(0)))};
+}
+
+template <class F>
+Values combine_bits(Site& op, ValueId y) {
+  const TensorType type = op.b.type(op.input(0));
+  if (kind_of(type.dtype) != 'i' && kind_of(type.dtype) != 'u')
+    fail(ErrorCode::kInvalidModel, "expected integers, got {}", to_string(type));
+  expect_dtype(op.b, y, type.dtype);
+  const auto row = []<class T>(T) -> ScalarMap::Row { return scalar_row<F, T, T>; };
+  return {apply(op.b, visit_element_size(type.element_bytes(), row), {op.input(0), y}, type.dtype)};
+}
+
+template <class Operator>
+Values lower_bitwise(Site& op) {
+  return combine_bits<scalar::Wrapping<Operator>>(op, op.input(1));
+}
+
+Values lower_bitwise_not(Site& op) {
+  return combine_bits<scalar::Wrapping<std::bit_xor<>>>(
+      op, cast(op.b, op.b.integer(-1), op.b.dtype(op.input(0))));
+}
+
+Values lower_bit_shift(Site& op) {
+  (void)op.required<std::string>("direction");
+  if (op.choice("direction", {"LEFT", "RIGHT"}) == 0)
+    return combine_bits<scalar::ShiftLeft>(op, op.input(1));
+  return kind_of(op.b.dtype(op.input(0))) == 'u'
+             ? combine_bits<scalar::ShiftRight<false>>(op, op.input(1))
+             : combine_bits<scalar::ShiftRight<true>>(op, op.input(1));
 }
 
 using Byte = std::uint8_t;
@@ -89,19 +120,26 @@ using Byte = std::uint8_t;
 constexpr std::array kArithmeticRows{
     OpDef{"Add", 2, lower_pair<add>},
     OpDef{"And", 2, lower_logic<std::logical_and<>, Byte, Byte>},
+    OpDef{"BitShift", 2, lower_bit_shift, "direction"},
+    OpDef{"BitwiseAnd", 2, lower_bitwise<std::bit_and<>>},
+    OpDef{"BitwiseNot", 1, lower_bitwise_not},
+    OpDef{"BitwiseOr", 2, lower_bitwise<std::bit_or<>>},
+    OpDef{"BitwiseXor", 2, lower_bitwise<std::bit_xor<>>},
     OpDef{"Div", 2, lower_pair<divide>},
-    OpDef{"Equal", 2, lower_comparison<std::equal_to<>>},
+    OpDef{"Equal", 2, lower_pair<equal>},
     OpDef{"Greater", 2, lower_comparison<std::less<>, true>},
     OpDef{"GreaterOrEqual", 2, lower_comparison<std::less_equal<>, true>},
     OpDef{"Less", 2, lower_pair<less>},
     OpDef{"LessOrEqual", 2, lower_comparison<std::less_equal<>>},
     OpDef{"Max", kAnyNumber, lower_any_number<maximum>},
+    OpDef{"Mean", kAnyNumber, lower_mean},
     OpDef{"Min", kAnyNumber, lower_any_number<minimum>},
+    OpDef{"Mod", 2, lower_mod, "fmod"},
     OpDef{"Mul", 2, lower_pair<multiply>},
     OpDef{"Not", 1, lower_logic<std::logical_not<>, Byte>, "", "", 1},
     OpDef{"Or", 2, lower_logic<std::logical_or<>, Byte, Byte>},
     OpDef{"PRelu", 2, lower_prelu},
-    OpDef{"Pow", 2, lower_pow},
+    OpDef{"Pow", 2, lower_pair<power>},
     OpDef{"Sub", 2, lower_pair<subtract>},
     OpDef{"Sum", kAnyNumber, lower_any_number<add>},
     OpDef{"Where", 3, lower_where},
@@ -130,6 +168,34 @@ ValueId maximum(Builder& b, ValueId x, ValueId y) {
 }
 ValueId less(Builder& b, ValueId x, ValueId y) {
   return apply_to_pair<scalar::Test<std::less<>>>(b, x, y, DType::kBool);
+}
+
+ValueId equal(Builder& b, ValueId x, ValueId y) {
+  return apply_to_pair<scalar::Test<std::equal_to<>>>(b, x, y, DType::kBool);
+}
+ValueId remainder(Builder& b, ValueId x, ValueId y) {
+  return apply_to_pair<scalar::Remainder<true>>(b, x, y, b.dtype(x));
+}
+
+ValueId power(Builder& b, ValueId x, ValueId exponent) {
+  if (b.dtype(x) == DType::kFloat32 && b.type(exponent).elements() == 1 &&
+      b.rank(exponent) <= b.rank(x)) {
+    const auto fixed = b.scalar_of(cast(b, exponent, DType::kFloat32));
+    if (fixed == 2) return apply(b, {UnaryKind::kSquare}, x);
+    if (fixed == 3) return multiply(b, apply(b, {UnaryKind::kSquare}, x), x);
+    if (fixed == 0.5) return apply(b, {UnaryKind::kSqrt}, x);
+  }
+  const auto row = []<class T>(T) -> ScalarMap::Row {
+    return scalar_row<scalar::Power, T, double>;
+  };
+  return apply(b, visit_dtype(b.dtype(x), row), {x, cast(b, exponent, DType::kFloat64)},
+               b.dtype(x));
+}
+
+ScalarMap::Row combining_row(BinaryKind kind, DType dtype) {
+  if (kind == BinaryKind::kAdd) return pair_row<scalar::Add>(dtype);
+  if (kind == BinaryKind::kMul) return pair_row<scalar::Multiply>(dtype);
+  return kind == BinaryKind::kMin ? pair_row<scalar::Min>(dtype) : pair_row<scalar::Max>(dtype);
 }
 
 ValueId where(Builder& b, ValueId condition, ValueId yes, ValueId no) {

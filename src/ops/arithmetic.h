@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/builder.h"
+#include "ops/elementwise.h"
 
 namespace rondel::ops {
 
@@ -12,6 +13,14 @@ ValueId divide(Builder& b, ValueId x, ValueId y);
 ValueId minimum(Builder& b, ValueId x, ValueId y);
 ValueId maximum(Builder& b, ValueId x, ValueId y);
 ValueId less(Builder& b, ValueId x, ValueId y);
+ValueId equal(Builder& b, ValueId x, ValueId y);
+// With the sign of y.
+ValueId remainder(Builder& b, ValueId x, ValueId y);
+// The exponent may be of another type.
+ValueId power(Builder& b, ValueId x, ValueId exponent);
 ValueId where(Builder& b, ValueId condition, ValueId yes, ValueId no);
+
+// The row that adds or multiplies two operands of that type, or takes the lesser or the greater.
+[[nodiscard]] ScalarMap::Row combining_row(kernels::BinaryKind kind, DType dtype);
 
 }  // namespace rondel::ops

@@ -6,7 +6,6 @@
 
 #include "ops/activations.h"
 #include "ops/arithmetic.h"
-#include "ops/elementwise.h"
 #include "ops/fused_cell.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -96,11 +95,12 @@ Cell::Cell(const Site& op, CellFamily family, Index units, Index direction, Inde
     }
     std::copy_n(read_activations(op, *names).begin() + direction * count, count, functions.begin());
   }
-  fused_ = !clip_ && !input_forget_ && !has_peepholes(op);
+  fused_ =
+      op.b.dtype(op.input(0)) == DType::kFloat32 && !clip_ && !input_forget_ && !has_peepholes(op);
   for (Index i = 0; i < count; ++i) {
     fused_ &= functions[i].kind == usual[i].kind;
     activations_.emplace_back([f = functions[i]](Builder& b, ValueId x) {
-      return f.kind == kIdentity ? softplus(b, x) : apply(b, f, x);
+      return f.kind == kIdentity ? softplus(b, x) : unary(b, f, x);
     });
   }
 }
@@ -114,7 +114,7 @@ ValueId Cell::gate(Builder& b, ValueId all, Index axis, Range gates) const {
 }
 
 ValueId Cell::activate(Builder& b, int function, ValueId sum) const {
-  return activations_[function](b, clip_ ? apply(b, {kClip, -*clip_, *clip_}, sum) : sum);
+  return activations_[function](b, clip_ ? unary(b, {kClip, -*clip_, *clip_}, sum) : sum);
 }
 
 Values Cell::step(Builder& b, ValueId x, const CellWeights& w, const Values& states) const {
@@ -167,7 +167,7 @@ Values Cell::lstm_step(Builder& b, ValueId sums, ValueId peepholes, ValueId c) c
     return activate(b, 0, add(b, sum, multiply(b, gate(b, peepholes, 0, own), seen)));
   };
   const ValueId i = opening(0, c);
-  const ValueId f = input_forget_ ? apply(b, {kAffine, -1, 1}, i) : opening(2, c);
+  const ValueId f = input_forget_ ? unary(b, {kAffine, -1, 1}, i) : opening(2, c);
   const ValueId added = multiply(b, i, activate(b, 1, gate(b, sums, 1, {3, 4})));
   const ValueId next_c = add(b, multiply(b, f, c), added);
   const ValueId o = opening(1, next_c);

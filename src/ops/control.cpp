@@ -5,23 +5,23 @@
 #include "ops/loop.h"
 #include "ops/movement.h"
 #include "ops/op_table.h"
+#include "ops/sequence.h"
 
 namespace rondel::ops {
 namespace {
 
 using graph::Subgraph;
 
-// One branch as a graph whose inputs are `shared`.
-graph::Graph lower_branch(Site& op, const Subgraph& branch, const Values& shared) {
+// One branch, as a graph whose inputs are what both branches capture. Those are put in `sources`.
+graph::Graph lower_branch(Site& op, const Subgraph& branch, const Values& captures, Index first,
+                          Values& sources, std::vector<Form>& forms) {
   Builder inner = op.b.inner();
-  std::map<ValueId, ValueId> inside;
-  for (const ValueId value : shared) inside[value] = inner.graph().add_input(op.b.type(value));
-  Values arguments;
-  for (const ValueId value : op.captures(branch)) {
-    const auto tensor = op.b.constant_of(value);
-    arguments.push_back(tensor ? inner.constant(*tensor) : inside[value]);
-  }
-  inner.graph().outputs = lower_graph(inner, *branch.graph, arguments);
+  sources.clear();
+  const Values all = bring_inside(op.b, captures, inner, sources);
+  const Values own(all.begin() + first, all.begin() + first + std::ssize(branch.captures));
+  Bundle<ValueId> results = bundle(inner, lower_graph(inner, *branch.graph, own));
+  forms = std::move(results.forms);
+  inner.graph().outputs = std::move(results.parts);
   return std::move(inner.graph());
 }
 
@@ -33,21 +33,21 @@ std::vector<TensorType> output_types(const graph::Graph& graph) {
 
 // Compiles both branches and leaves the choice to each run.
 Values emit_branches(Site& op, const Subgraph& if_true, const Subgraph& if_false) {
-  Values shared;
-  for (const Subgraph* branch : {&if_true, &if_false}) {
-    for (const ValueId value : op.captures(*branch)) {
-      if (!op.b.constant_of(value)) shared.push_back(value);
-    }
-  }
+  Values captures = op.captures(if_true);
+  for (const ValueId value : op.captures(if_false)) captures.push_back(value);
+  Values sources;
+  std::array<std::vector<Form>, 2> forms;
   auto branches = std::make_shared<graph::Branches>();
-  branches->if_true = lower_branch(op, if_true, shared);
-  branches->if_false = lower_branch(op, if_false, shared);
+  branches->if_true = lower_branch(op, if_true, captures, 0, sources, forms[0]);
+  branches->if_false =
+      lower_branch(op, if_false, captures, std::ssize(if_true.captures), sources, forms[1]);
   const std::vector<TensorType> types = output_types(branches->if_true);
-  if (types != output_types(branches->if_false)) {
-    fail(ErrorCode::kUnsupported, "inside a loop body, both branches must give the same shapes");
+  if (forms[0] != forms[1] || types != output_types(branches->if_false)) {
+    fail(ErrorCode::kUnsupported,
+         "inside the body of a Scan or a step net, both branches must give the same shapes");
   }
-  shared.insert(shared.begin(), op.input(0));
-  return op.b.emit(std::move(branches), std::move(shared), types);
+  sources.insert(sources.begin(), op.input(0));
+  return unbundle(op.b, {forms[0], op.b.emit(std::move(branches), std::move(sources), types)});
 }
 
 // A plan is normally made for the branch that is taken, which puts that branch in line. Asking for
@@ -120,11 +120,18 @@ Values scan(Site& op, const Values& operands) {
     }
     inputs.push_back({sequence, flow_of(input_directions[i])});
   }
-  for (const ValueId value : op.captures(body)) inputs.push_back({value, Flow::kInvariant});
+  const Bundle<ValueId> captures = bundle(b, op.captures(body));
+  for (const ValueId value : captures.parts) inputs.push_back({value, Flow::kInvariant});
 
-  Values results = emit_loop(b, steps, inputs, [&](Builder& inner, const Values& arguments) {
+  Values results = emit_loop(b, steps, inputs, [&](Builder& inner, const Values& given) {
+    const auto captured = given.begin() + std::ssize(operands);
+    Values arguments(given.begin(), captured);
+    for (const ValueId value : unbundle(inner, {captures.forms, {captured, given.end()}}))
+      arguments.push_back(value);
     std::vector<Port> outputs;
     for (const ValueId value : lower_graph(inner, *body.graph, arguments)) {
+      if (inner.sequence_of(value) != nullptr)
+        fail(ErrorCode::kInvalidModel, "expected tensors from the body, got a sequence");
       const Index i = std::ssize(outputs) - states;
       outputs.push_back({value, i < 0 ? Flow::kState : flow_of(output_directions[i])});
     }
@@ -167,13 +174,22 @@ Values scan_each_row(Site& op) {
   return results;
 }
 
-Values lower_scan(Site& op) { return op.opset() < 9 ? scan_each_row(op) : scan(op, op.inputs()); }
+Values lower_scan(Site& op) {
+  for (int i = 0; i < op.input_count(); ++i) {
+    if (op.has(i) && op.b.sequence_of(op.input(i)) != nullptr)
+      fail(ErrorCode::kInvalidModel, "expected a tensor for input {}, got a sequence", i);
+  }
+  return op.opset() < 9 ? scan_each_row(op) : scan(op, op.inputs());
+}
 
 constexpr std::array kControlRows{
-    OpDef{"If", 1, lower_if, "else_branch then_branch"},
-    OpDef{"Scan", kAnyNumber, lower_scan,
-          "body num_scan_inputs scan_input_axes scan_input_directions "
-          "scan_output_axes scan_output_directions"}};
+    on_sequences({"If", 1, lower_if, "else_branch then_branch",
+                  "In the body of a Scan: branches that give different shapes"}),
+    on_sequences({"Scan", kAnyNumber, lower_scan,
+                  "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
+                  "scan_output_directions",
+                  "In opset 8: `sequence_lens`, or over 4,096 rows. In the body: a shape that "
+                  "depends on run-time values"})};
 
 }  // namespace
 

@@ -1,8 +1,11 @@
 #include <array>
 
+#include "ops/arithmetic.h"
+#include "ops/cast.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/op_table.h"
+#include "ops/patches.h"
 #include "ops/plane_convolution.h"
 
 namespace rondel::ops {
@@ -65,13 +68,30 @@ ValueId convolve_as_rows(Builder& b, ValueId x, ValueId weights, ValueId bias,
   return transpose(b, linear(b, rows, matrix, bias), {0, 2, 1});
 }
 
-// `weights` are [filters, channels / groups, height, width].
-Values convolve(Site& op, ValueId weights, Window window, Index groups) {
+ValueId convolve_patches(Builder& b, ValueId x, ValueId weights, ValueId bias,
+                         const WindowAxes& axes, Index groups) {
+  const ValueId taken = patches(b, x, axes, like(b, x, 0));
+  const Shape shape = b.shape(taken);
+  const Index depth = shape[1] / groups * shape[2];
+  const Index filters = b.shape(weights)[0] / groups;
+  const ValueId y = matmul(b, reshape(b, weights, {groups, filters, depth}),
+                           reshape(b, taken, {shape[0], groups, depth, shape[3]}));
+  return bias == kAbsent ? y : add(b, y, reshape(b, bias, {groups, filters, 1}));
+}
+
+// `weights` are [filters, channels / groups, ...].
+Values convolve(Site& op, ValueId weights, const WindowAxes& axes, Index groups) {
   Builder& b = op.b;
   const Index filters = b.shape(weights)[0];
-  const TensorType result{DType::kFloat32, windowed_shape(op, filters, window)};
+  const TensorType result{b.dtype(op.floats(0)), windowed_shape(op, filters, axes)};
   const ValueId bias = op.has(2) ? op.floats(2, "B", {filters}) : kAbsent;
-  if (byte_size(result.dtype, result.shape) == 0) return {zeros(b, result.dtype, result.shape)};
+  if (result.elements() == 0) return {zeros(b, result.dtype, result.shape)};
+  const std::optional<Window> plane = plane_window(op, axes);
+  if (!plane)
+    return {
+        reshape(b, convolve_patches(b, op.floats(0), weights, bias, axes, groups), result.shape)};
+  Window window = *plane;
+  weights = reshape(b, weights, {filters, b.shape(weights)[1], window[0].taps, window[1].taps});
   weights = without_dead_taps(b, weights, window);
   const Index positions = window[0].output * window[1].output;
   if (groups == 1 && window[0].spacing * window[1].spacing == 1 && positions < filters &&
@@ -111,23 +131,21 @@ Shape taps_of(const Site& op) {
 
 Values lower_conv(Site& op) {
   const Index groups = check_weights(op, false);
-  const Window window = read_window(op, taps_of(op));
-  const Shape shape{op.shape(1)[0], op.shape(1)[1], window[0].taps, window[1].taps};
-  return convolve(op, reshape(op.b, op.floats(1), shape), window, groups);
+  return convolve(op, op.floats(1), read_window(op, taps_of(op)), groups);
 }
 
 Values lower_conv_transpose(Site& op) {
   const Index groups = check_weights(op, true);
-  const Window window = read_transposed_window(op, taps_of(op));
+  const WindowAxes window = read_transposed_window(op, taps_of(op));
   const Index channels = op.shape(1)[0] / groups;
   const Index filters = op.shape(1)[1];
-  const Index taps = window[0].taps * window[1].taps;
+  const Index taps = product(taps_of(op));
   // Within each group, swap channels with filters and reverse the taps.
   const Shape extents{groups, filters, channels, taps};
   const Move flip{0,        extents,
                   taps - 1, {channels * filters * taps, taps, filters * taps, -1},
                   0,        dense_strides(extents)};
-  const Shape shape{groups * filters, channels, window[0].taps, window[1].taps};
+  const Shape shape = joined({groups * filters, channels}, taps_of(op));
   return convolve(op, rearrange(op.b, {op.floats(1)}, {flip}, shape), window, groups);
 }
 

@@ -131,8 +131,7 @@ Values lower_einsum(Site& op) {
     }
     ellipsis_axes = std::max(ellipsis_axes, unnamed);
     for (const char label : labels) ++uses[label];
-    terms.push_back(
-        without_repeats(op.b, {op.input_count() > 1 ? op.floats(input) : op.input(0), labels}));
+    terms.push_back(without_repeats(op.b, {op.input(input), labels}));
   }
 
   const bool implicit = arrow == std::string::npos;

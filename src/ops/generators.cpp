@@ -1,4 +1,6 @@
 // Operators that make a tensor from a description.
+#include "ops/generators.h"
+
 #include <array>
 #include <cmath>
 #include <cstdint>
@@ -58,45 +60,51 @@ double range_length(T start, T limit, T delta) {
   }
 }
 
-// With the operands widened to T, whose element type is `wide`.
-template <class T>
-Index checked_range_length(Site& op, DType wide) {
-  Builder& b = op.b;
-  const auto number = [&](int input) {
-    expect_dtype(b, op.input(input), b.dtype(op.input(0)));
-    const ValueId value = only_element(b, b.constant(b.known(op.input(input))));
-    return b.known(cast(b, value, wide)).values<T>()[0];
-  };
-  const T start = number(0);
-  const T limit = number(1);
-  const T delta = number(2);
-  const double count = range_length(start, limit, delta);
-  if (!(count <= kMaxTensorBytes)) {
-    fail(ErrorCode::kInvalidInput, "expected a finite range, got {} to {} in steps of {}", start,
-         limit, delta);
+// -1 where no tensor could be that long.
+struct RangeLength {
+  template <class T>
+  Index operator()(T start, T limit, T delta) const noexcept {
+    const double count = range_length(start, limit, delta);
+    return count <= kMaxTensorBytes ? static_cast<Index>(count) : -1;
   }
-  return static_cast<Index>(count);
-}
+};
 
+// Only the length has to be known, so one plan serves every start.
 Values lower_range(Site& op) {
   Builder& b = op.b;
   const DType dtype = b.dtype(op.input(0));
-  const Index count = kind_of(dtype) == 'f' ? checked_range_length<double>(op, DType::kFloat64)
-                                            : checked_range_length<Index>(op, DType::kInt64);
-  const ValueId counted =
-      b.emit(OpaquePrimitive(compile_count), {b.scalar(0)}, {DType::kInt64, {count}});
-  const ValueId scaled = multiply(b, cast(b, counted, dtype), only_element(b, op.input(2)));
+  const bool has_floats = kind_of(dtype) == 'f';
+  Values wide;
+  for (int input = 0; input < 3; ++input) {
+    expect_dtype(b, op.input(input), dtype);
+    wide.push_back(
+        cast(b, only_element(b, op.input(input)), has_floats ? DType::kFloat64 : DType::kInt64));
+  }
+  const ScalarMap::Row length = has_floats ? scalar_row<RangeLength, double, double, double>
+                                           : scalar_row<RangeLength, Index, Index, Index>;
+  const Index count = b.known(apply(b, length, wide, DType::kInt64)).values<Index>()[0];
+  if (count < 0) {
+    fail(ErrorCode::kInvalidInput, "expected a finite range, got {} to {} in steps of {}",
+         op.known_numbers(0)[0], op.known_numbers(1)[0], op.known_numbers(2)[0]);
+  }
+  const ValueId scaled =
+      multiply(b, cast(b, count_up(b, count), dtype), only_element(b, op.input(2)));
   return {add(b, scaled, only_element(b, op.input(0)))};
 }
 
 constexpr std::array kGeneratorRows{
     OpDef{"Constant", 0, lower_constant,
           "sparse_value value value_float value_floats value_int value_ints "
-          "value_string value_strings"},
+          "value_string value_strings",
+          "Sparse values and strings"},
     OpDef{"ConstantOfShape", 1, lower_constant_of_shape, "value"},
     OpDef{"Range", 3, lower_range, "stash_type"}};
 
 }  // namespace
+
+ValueId count_up(Builder& b, Index count) {
+  return b.emit(OpaquePrimitive(compile_count), {b.scalar(0)}, {DType::kInt64, {count}});
+}
 
 std::span<const OpDef> generator_operators() { return kGeneratorRows; }
 

@@ -1,11 +1,16 @@
 // Operators that address elements through a tensor of indices. Constant indices that form a few
 // regular runs become plain moves.
+#include "ops/indexing.h"
+
 #include <array>
 
+#include "ops/arithmetic.h"
 #include "ops/cast.h"
 #include "ops/cost.h"
 #include "ops/movement.h"
+#include "ops/nest.h"
 #include "ops/op_table.h"
+#include "ops/plain.h"
 
 namespace rondel::ops {
 namespace {
@@ -16,11 +21,6 @@ Index checked_index(Index index, Index extent) {
          index);
   }
   return index < 0 ? index + extent : index;
-}
-
-ValueId indices_of(Site& op) {
-  if (op.b.dtype(op.input(1)) != DType::kInt32) expect_dtype(op.b, op.input(1), DType::kInt64);
-  return cast(op.b, op.input(1), DType::kInt64);
 }
 
 // Entries [first, first + count) of a list hold start, start + stride and so on.
@@ -43,8 +43,158 @@ std::vector<Progression> progressions_in(const Shape& list) {
   return runs;
 }
 
-// On data of [outer, extent, inner].
-Kernel compile_gather(const Signature& node, const Target& /*target*/) {
+// Which slice of `shape`'s first `depth` axes a tuple of indices names.
+Index slice_at(const Index* tuple, const Shape& shape, Index depth) {
+  Index at = 0;
+  for (Index axis = 0; axis < depth; ++axis) {
+    at = at * shape[axis] + checked_index(tuple[axis], shape[axis]);
+  }
+  return at;
+}
+
+// The flat positions in x that GatherElements and ScatterElements address.
+ValueId element_positions(Builder& b, const Shape& shape, Index axis, ValueId indices) {
+  const Shape extents = b.shape(indices);
+  if (extents.size() != shape.size() ||
+      !std::ranges::equal(with_extent(extents, axis, 0), shape, std::less_equal{})) {
+    fail(ErrorCode::kInvalidInput, "indices {} do not fit data {}", to_string(extents),
+         to_string(shape));
+  }
+  const Shape strides = dense_strides(shape);
+  const auto run = [nest = Nest(extents, {with_extent(strides, axis, 0), dense_strides(extents)}),
+                    extent = shape[axis], stride = strides[axis]](const Call& call, Index step) {
+    nest.for_each_element([&](const Nest::Offsets& at) {
+      call.out<Index>(0, step)[at[1]] =
+          at[0] + checked_index(call.in<Index>(0, step)[at[1]], extent) * stride;
+    });
+  };
+  return b.emit(plain_primitive(run, cost::map_ns(product(extents), 64)), {indices},
+                b.type(indices));
+}
+
+Values lower_gather(Site& op) { return {gather(op.b, op.input(0), op.axis(0), op.indices(1))}; }
+
+Values lower_gather_elements(Site& op) {
+  return {gather_elements(op.b, op.input(0), op.axis(0), op.indices(1))};
+}
+
+Values lower_gather_nd(Site& op) {
+  Builder& b = op.b;
+  const Shape data = op.shape(0);
+  const Shape tuples = op.shape(1);
+  const auto shared = op.get<Index>("batch_dims", 0);
+  if (shared < 0 || shared >= op.rank(1) || shared + tuples.back() > op.rank(0) ||
+      !std::equal(tuples.begin(), tuples.begin() + shared, data.begin())) {
+    fail(ErrorCode::kInvalidInput, "indices {} with batch_dims {} do not fit data {}",
+         to_string(tuples), shared, to_string(data));
+  }
+  const Shape addressed(data.begin() + shared, data.begin() + shared + tuples.back());
+  const Shape found = without_axis(tuples, op.rank(1) - 1);
+  const auto run = [addressed, count = product(found),
+                    each = product(found, shared, std::ssize(found)), slices = product(addressed),
+                    depth = tuples.back()](const Call& call, Index step) {
+    for (Index i = 0; i < count; ++i)
+      call.out<Index>(0, step)[i] =
+          i / each * slices + slice_at(call.in<Index>(0, step) + i * depth, addressed, depth);
+  };
+  const ValueId positions = b.emit(plain_primitive(run, cost::map_ns(product(found), 200)),
+                                   {op.indices(1)}, {DType::kInt64, found});
+  const Index leading = shared + tuples.back();
+  const Shape rows = joined({product(data, 0, leading)}, {data.begin() + leading, data.end()});
+  return {gather(b, reshape(b, op.input(0), rows), 0, positions)};
+}
+
+bool overwrites(const Site& op) { return op.get<std::string>("reduction", "none") == "none"; }
+
+// With the node's reduction.
+ValueId scatter(Site& op, ValueId data, ValueId tuples, ValueId updates) {
+  using enum kernels::BinaryKind;
+  constexpr int kMean = 5;
+  Builder& b = op.b;
+  const TensorType type = b.type(data);
+  expect_dtype(b, updates, type.dtype);
+  const int reduction = op.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  if (reduction != kMean) {
+    const auto combine =
+        reduction == 0
+            ? nullptr
+            : combining_row(std::array{kAdd, kMul, kMin, kMax}[reduction - 1], type.dtype);
+    return b.emit(Scatter(combine), {data, tuples, updates}, type);
+  }
+  const DType wide = roomy_type(type.dtype);
+  const auto add_up = [&](ValueId start, ValueId terms) {
+    return b.emit(Scatter(combining_row(kAdd, wide)),
+                  {cast(b, start, wide), tuples, cast(b, terms, wide)}, {wide, type.shape});
+  };
+  ValueId sums = add_up(data, updates);
+  const ValueId counts =
+      add_up(expand(b, b.integer(1), type.shape), expand(b, b.integer(1), b.shape(updates)));
+  if (kind_of(wide) != 'f') sums = subtract(b, sums, remainder(b, sums, counts));  // Rounds down.
+  return cast(b, divide(b, sums, counts), type.dtype);
+}
+
+Values lower_scatter_elements(Site& op) {
+  Builder& b = op.b;
+  if (op.shape(2) != op.shape(1)) {
+    fail(ErrorCode::kInvalidInput, "expected indices and updates of one shape, got {} and {}",
+         to_string(op.shape(1)), to_string(op.shape(2)));
+  }
+  const ValueId positions = element_positions(b, op.shape(0), op.axis(0), op.indices(1));
+  const ValueId flat = reshape(b, op.input(0), {product(op.shape(0))});
+  const ValueId tuples = reshape(b, positions, {product(op.shape(1)), 1});
+  return {reshape(b, scatter(op, flat, tuples, op.input(2)), op.shape(0))};
+}
+
+Values lower_scatter_nd(Site& op) {
+  Builder& b = op.b;
+  const TensorType data = b.type(op.input(0));
+  const ValueId indices = op.indices(1);
+  const Shape tuples = op.shape(1);
+  const Index depth = tuples.empty() ? kAnyNumber : tuples.back();
+  if (depth > data.rank() ||
+      op.shape(2) != joined(without_axis(tuples, std::ssize(tuples) - 1),
+                            Shape(data.shape.begin() + depth, data.shape.end()))) {
+    fail(ErrorCode::kInvalidInput, "indices {} and updates {} do not fit data {}",
+         to_string(tuples), to_string(op.shape(2)), to_string(data.shape));
+  }
+  expect_dtype(b, op.input(2), data.dtype);
+
+  std::vector<Progression> runs;
+  if (const auto known = b.constant_of(indices); known && depth > 0 && overwrites(op)) {
+    const std::span<const Index> all = known->values<Index>();
+    Shape list;
+    for (std::size_t i = 0; i < all.size(); i += depth)
+      list.push_back(slice_at(&all[i], data.shape, depth));
+    runs = progressions_in(list);
+  }
+  if (runs.empty()) {
+    return {scatter(op, op.input(0), indices, op.input(2))};
+  }
+  const Index inner = product(data.shape, depth, data.rank());
+  std::vector<Move> moves{{0, {data.elements()}, 0, {1}, 0, {1}}};
+  for (const Progression& run : runs) {
+    moves.push_back({1,
+                     {run.count, inner},
+                     run.first * inner,
+                     {inner, 1},
+                     run.start * inner,
+                     {run.stride * inner, 1}});
+  }
+  return {rearrange(b, {op.input(0), op.input(2)}, std::move(moves), data.shape)};
+}
+
+constexpr std::array kIndexingRows{
+    OpDef{"Gather", 2, lower_gather, "axis"},
+    OpDef{"GatherElements", 2, lower_gather_elements, "axis"},
+    OpDef{"GatherND", 2, lower_gather_nd, "batch_dims"},
+    OpDef{"Scatter", 3, lower_scatter_elements, "axis"},
+    OpDef{"ScatterElements", 3, lower_scatter_elements, "axis reduction"},
+    OpDef{"ScatterND", 3, lower_scatter_nd, "reduction"},
+};
+
+}  // namespace
+
+Kernel Gather::compile(const Signature& node, const Target& /*target*/) const {
   const Shape& shape = node.in(0).shape;
   const Index count = node.in(1).elements();
   Kernel kernel{.step_ns = cost::map_ns(node.out().elements(), shape[2] == 1 ? 48 : 3)};
@@ -69,14 +219,12 @@ Kernel compile_gather(const Signature& node, const Target& /*target*/) {
   return kernel;
 }
 
-Values lower_gather(Site& op) {
-  Builder& b = op.b;
-  const Shape from = op.shape(0);
+ValueId gather(Builder& b, ValueId x, Index axis, ValueId indices) {
+  const Shape from = b.shape(x);
   const Index rank = std::ssize(from);
-  const Index axis = normal_axis(op.get<Index>("axis", 0), rank);
-  const ValueId indices = indices_of(op);
-  const Shape to = joined(joined(Shape(from.begin(), from.begin() + axis), op.shape(1)),
+  const Shape to = joined(joined(Shape(from.begin(), from.begin() + axis), b.shape(indices)),
                           Shape(from.begin() + axis + 1, from.end()));
+  b.check({b.dtype(x), to});
   const Index outer = product(from, 0, axis);
   const Index inner = product(from, axis + 1, rank);
 
@@ -85,13 +233,12 @@ Values lower_gather(Site& op) {
     Shape list;
     for (const Index index : known->values<Index>())
       list.push_back(checked_index(index, from[axis]));
-    if (list.size() == 1)
-      return {reshape(b, slice(b, op.input(0), axis, {list[0], list[0] + 1}), to)};
+    if (list.size() == 1) return reshape(b, slice(b, x, axis, {list[0], list[0] + 1}), to);
     runs = progressions_in(list);
   }
   if (runs.empty()) {
-    const ValueId data = reshape(b, op.input(0), {outer, from[axis], inner});
-    return {b.emit(OpaquePrimitive(compile_gather), {data, indices}, {b.dtype(data), to})};
+    const ValueId data = reshape(b, x, {outer, from[axis], inner});
+    return b.emit(Gather{}, {data, indices}, {b.dtype(data), to});
   }
   std::vector<Move> moves;
   moves.reserve(runs.size());
@@ -101,83 +248,41 @@ Values lower_gather(Site& op) {
                      run.start * inner,
                      {from[axis] * inner, run.stride * inner, 1},
                      run.first * inner,
-                     {product(op.shape(1)) * inner, inner, 1}});
+                     {product(b.shape(indices)) * inner, inner, 1}});
   }
-  return {rearrange(b, {op.input(0)}, std::move(moves), to)};
+  return rearrange(b, {x}, std::move(moves), to);
 }
 
-// Which slice of `shape`'s first `depth` axes a tuple of indices names.
-Index slice_at(const Index* tuple, const Shape& shape, Index depth) {
-  Index at = 0;
-  for (Index axis = 0; axis < depth; ++axis) {
-    at = at * shape[axis] + checked_index(tuple[axis], shape[axis]);
-  }
-  return at;
-}
-
-Kernel compile_scatter(const Signature& node, const Target& /*target*/) {
+Kernel Scatter::compile(const Signature& node, const Target& /*target*/) const {
   const Index depth = node.in(1).shape.back();
   const Index count = product(node.in(1).shape, 0, node.in(1).rank() - 1);
-  const Index slice_bytes =
-      product(node.out().shape, depth, node.out().rank()) * node.out().element_bytes();
-  return {.run = each_step(
-              [type = node.out(), depth, count, slice_bytes](const Call& call, Index step) {
-                auto* to = call.out<std::byte>(0, step);
-                std::copy_n(call.in<std::byte>(0, step), type.bytes(), to);
-                for (Index i = 0; i < count; ++i) {
-                  const Index at = slice_at(call.in<Index>(1, step) + i * depth, type.shape, depth);
-                  std::copy_n(call.in<std::byte>(2, step) + i * slice_bytes, slice_bytes,
-                              to + at * slice_bytes);
-                }
-              }),
+  const Index slice_size = product(node.out().shape, depth, node.out().rank());
+  const auto run = [=, type = node.out(), combine = combine,
+                    slice_bytes = slice_size * node.out().element_bytes()](const Call& call,
+                                                                           Index step) {
+    constexpr std::array<Index, 2> kDense{1, 1};
+    auto* data = call.out<std::byte>(0, step);
+    std::copy_n(call.in<std::byte>(0, step), type.bytes(), data);
+    for (Index i = 0; i < count; ++i) {
+      std::byte* to =
+          data + slice_at(call.in<Index>(1, step) + i * depth, type.shape, depth) * slice_bytes;
+      const std::array<const std::byte*, 2> operands{to,
+                                                     call.in<std::byte>(2, step) + i * slice_bytes};
+      if (combine != nullptr) {
+        combine(operands.data(), kDense.data(), to, slice_size);
+      } else {
+        std::copy_n(operands[1], slice_bytes, to);
+      }
+    }
+  };
+  return {.run = each_step(run),
           .step_ns = cost::stream_ns(2 * node.out().bytes()) + cost::map_ns(count, 400)};
 }
 
-Values lower_scatter_nd(Site& op) {
-  Builder& b = op.b;
-  if (const auto reduction = op.get<std::string>("reduction", "none"); reduction != "none") {
-    fail(ErrorCode::kUnsupported, "reduction {} is not supported", quote(reduction));
-  }
-  const TensorType data = b.type(op.input(0));
-  const ValueId indices = indices_of(op);
-  const Shape tuples = op.shape(1);
-  const Index depth = tuples.empty() ? kAnyNumber : tuples.back();
-  if (depth > data.rank() ||
-      op.shape(2) != joined(without_axis(tuples, std::ssize(tuples) - 1),
-                            Shape(data.shape.begin() + depth, data.shape.end()))) {
-    fail(ErrorCode::kInvalidInput, "indices {} and updates {} do not fit data {}",
-         to_string(tuples), to_string(op.shape(2)), to_string(data.shape));
-  }
-  expect_dtype(b, op.input(2), data.dtype);
-
-  std::vector<Progression> runs;
-  if (const auto known = b.constant_of(indices); known && depth > 0) {
-    const std::span<const Index> all = known->values<Index>();
-    Shape list;
-    for (std::size_t i = 0; i < all.size(); i += depth)
-      list.push_back(slice_at(&all[i], data.shape, depth));
-    runs = progressions_in(list);
-  }
-  if (runs.empty()) {
-    return {b.emit(OpaquePrimitive(compile_scatter), {op.input(0), indices, op.input(2)}, data)};
-  }
-  const Index inner = product(data.shape, depth, data.rank());
-  std::vector<Move> moves{{0, {data.elements()}, 0, {1}, 0, {1}}};
-  for (const Progression& run : runs) {
-    moves.push_back({1,
-                     {run.count, inner},
-                     run.first * inner,
-                     {inner, 1},
-                     run.start * inner,
-                     {run.stride * inner, 1}});
-  }
-  return {rearrange(b, {op.input(0), op.input(2)}, std::move(moves), data.shape)};
+ValueId gather_elements(Builder& b, ValueId x, Index axis, ValueId indices) {
+  const ValueId positions = element_positions(b, b.shape(x), axis, indices);
+  return gather(b, reshape(b, x, {b.type(x).elements()}), 0, positions);
 }
-
-constexpr std::array kIndexingRows{OpDef{"Gather", 2, lower_gather, "axis"},
-                                   OpDef{"ScatterND", 3, lower_scatter_nd, "reduction"}};
-
-}  // namespace
 
 std::span<const OpDef> indexing_operators() { return kIndexingRows; }
 

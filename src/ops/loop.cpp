@@ -62,6 +62,16 @@ Values emit_single_step(Builder& b, const std::vector<Port>& inputs, const LoopB
   return results;
 }
 
+ValueId count_steps(Builder& b, Index first, Index stride) {
+  const auto compile = [=](const Signature& /*node*/, const Target& /*target*/) {
+    const auto run = [=](const Call& call, Index step) {
+      *call.out<Index>(0, step) = first + (call.position + step) * stride;
+    };
+    return Kernel{.run = each_step(run), .reads_timestep = true};
+  };
+  return b.emit(OpaquePrimitive(compile), {}, {DType::kInt64, {}});
+}
+
 }  // namespace
 
 Values emit_loop(Builder& b, Index steps, const std::vector<Port>& inputs, const LoopBody& body,
@@ -96,14 +106,9 @@ Values emit_loop(Builder& b, Index steps, const std::vector<Port>& inputs, const
 
 ValueId timestep(Builder& b, Index steps, Flow flow) {
   if (steps == 1) return zeros(b, DType::kInt64, {});  // In line, a position is an outer loop's.
-  const auto compile = [=](const Signature& /*node*/, const Target& /*target*/) {
-    const auto run = [=](const Call& call, Index step) {
-      const Index position = call.position + step;
-      *call.out<Index>(0, step) = flow == Flow::kForward ? position : steps - 1 - position;
-    };
-    return Kernel{.run = each_step(run), .reads_timestep = true};
-  };
-  return b.emit(OpaquePrimitive(compile), {}, {DType::kInt64, {}});
+  return flow == Flow::kForward ? pass_number(b) : count_steps(b, steps - 1, -1);
 }
+
+ValueId pass_number(Builder& b) { return count_steps(b, 0, 1); }
 
 }  // namespace rondel::ops

@@ -29,4 +29,7 @@ Values emit_loop(Builder& b, Index steps, const std::vector<Port>& inputs, const
 // Within the body of a loop of `steps` steps: an int64 scalar that counts from 0, or down to it.
 ValueId timestep(Builder& b, Index steps, Flow flow);
 
+// Counts from 0, in the body of a step net that is not emitted in line.
+ValueId pass_number(Builder& b);
+
 }  // namespace rondel::ops

@@ -167,6 +167,12 @@ ValueId slice(Builder& b, ValueId x, Index axis, Range range) {
                with_extent(b.shape(x), axis, range.size()));
 }
 
+ValueId reverse(Builder& b, ValueId x, Index axis) {
+  const Shape shape = b.shape(x);
+  return slice(b, x, with_extent(Shape(shape.size(), 0), axis, shape[axis] - 1),
+               with_extent(Shape(shape.size(), 1), axis, -1), shape);
+}
+
 ValueId select(Builder& b, ValueId x, Index index) {
   return reshape(b, slice(b, x, 0, {index, index + 1}), without_axis(b.shape(x), 0));
 }

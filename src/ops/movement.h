@@ -43,6 +43,7 @@ ValueId transpose(Builder& b, ValueId x, Shape permutation);
 ValueId move_axis(Builder& b, ValueId x, Index from, Index to);
 ValueId slice(Builder& b, ValueId x, Shape starts, Shape steps, Shape extents);
 ValueId slice(Builder& b, ValueId x, Index axis, Range range);
+ValueId reverse(Builder& b, ValueId x, Index axis);
 // The slice at `index` of the first axis, without that axis.
 ValueId select(Builder& b, ValueId x, Index index);
 // Throws Error unless the types and other extents agree.

@@ -34,16 +34,24 @@ std::span<const OpDef> arithmetic_operators();
 std::span<const OpDef> cast_operators();
 std::span<const OpDef> control_operators();
 std::span<const OpDef> convolution_operators();
+std::span<const OpDef> cumulative_operators();
 std::span<const OpDef> einsum_operators();
 std::span<const OpDef> generator_operators();
 std::span<const OpDef> indexing_operators();
 std::span<const OpDef> layout_operators();
+std::span<const OpDef> loop_operators();
 std::span<const OpDef> matmul_operators();
 std::span<const OpDef> normalisation_operators();
 std::span<const OpDef> pad_operators();
 std::span<const OpDef> pooling_operators();
+std::span<const OpDef> quantised_operators();
+std::span<const OpDef> ranking_operators();
 std::span<const OpDef> recurrent_operators();
 std::span<const OpDef> reduction_operators();
+std::span<const OpDef> resize_operators();
+std::span<const OpDef> selection_operators();
+std::span<const OpDef> sequence_operators();
 std::span<const OpDef> shape_operators();
+std::span<const OpDef> signal_operators();
 
 }  // namespace rondel::ops

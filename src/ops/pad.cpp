@@ -1,6 +1,7 @@
 #include <array>
 #include <numeric>
 
+#include "ops/cast.h"
 #include "ops/movement.h"
 #include "ops/op_table.h"
 
@@ -61,8 +62,7 @@ ValueId pad_with_value(Builder& b, ValueId x, ValueId value, const Shape& before
 
 ValueId fill_value(Site& op) {
   const DType dtype = op.b.dtype(op.input(0));
-  if (op.opset() < 11 && dtype == DType::kFloat32) return op.b.scalar(op.get<float>("value", 0));
-  if (op.get<float>("value", 0) != 0) (void)op.floats(0);
+  if (op.opset() < 11) return like(op.b, op.input(0), op.get<float>("value", 0));
   if (!op.has(2) || product(op.shape(2)) == 0) return zeros(op.b, dtype, {});
   expect_dtype(op.b, op.input(2), dtype);
   return op.input(2);
@@ -114,7 +114,8 @@ Values lower_pad(Site& op) {
   return {x};
 }
 
-constexpr std::array kPadRows{OpDef{"Pad", 4, lower_pad, "mode"}};
+constexpr std::array kPadRows{OpDef{
+    "Pad", 4, lower_pad, "mode", "Reflecting or wrapping an axis to over 4,096 times its length"}};
 
 }  // namespace
 

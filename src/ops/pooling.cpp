@@ -1,14 +1,24 @@
 #include <array>
 #include <limits>
+#include <numeric>
 
+#include "ops/arithmetic.h"
 #include "ops/cost.h"
+#include "ops/generators.h"
+#include "ops/indexing.h"
+#include "ops/movement.h"
 #include "ops/op_table.h"
+#include "ops/patches.h"
+#include "ops/ranking.h"
+#include "ops/reduction.h"
 #include "ops/scalar_functions.h"
 #include "ops/window.h"
 #include "sched/gang.h"
 
 namespace rondel::ops {
 namespace {
+
+constexpr float kPoolInfinity = std::numeric_limits<float>::infinity();
 
 // Combines every tap into one row of outputs. A tap at a time, so the inner loop has no bounds.
 template <class Combine>
@@ -31,7 +41,8 @@ void pool_row(const float* plane, const Window& window, Index row, float neutral
 
 // finish(row number, row) completes each row.
 template <class Combine, class Finish>
-Values lower_pool(Site& op, const Window& window, float neutral, Finish finish) {
+Values pool_planes(Site& op, const Window& window, const Shape& shape, float neutral,
+                   Finish finish) {
   const auto compile = [=](const Signature& node, const Target& /*target*/) {
     const Index planes = product(node.out().shape, 0, 2);
     const double step_ns = cost::map_ns(node.out().elements(), 24) *
@@ -52,17 +63,59 @@ Values lower_pool(Site& op, const Window& window, float neutral, Finish finish) 
     };
     return Kernel{.run = each_step(run), .step_ns = step_ns};
   };
-  return {op.b.emit(OpaquePrimitive(compile), {op.floats(0)},
-                    {DType::kFloat32, windowed_shape(op, op.shape(0)[1], window)})};
+  return {op.b.emit(OpaquePrimitive(compile), {op.floats(0)}, {DType::kFloat32, shape})};
+}
+
+struct Pool {
+  explicit Pool(const Site& op)
+      : axes(read_window(op, op.required<Shape>("kernel_shape"))),
+        plane(plane_window(op, axes)),
+        shape(windowed_shape(op, op.shape(0)[1], axes)) {}
+
+  WindowAxes axes;
+  std::optional<Window> plane;
+  Shape shape;
+  std::vector<bool> over_taps{false, false, true, false};  // For reducing patches.
+};
+
+// The flat position of each window's first maximum.
+ValueId positions_of_maxima(Site& op, const Pool& pool) {
+  Builder& b = op.b;
+  Shape order(op.rank(0));
+  std::iota(order.begin(), order.end(), 0);
+  Shape stored = op.shape(0);
+  if (op.flag("storage_order")) {
+    std::reverse(order.begin() + 2, order.end());
+    std::reverse(stored.begin() + 2, stored.end());
+  }
+  const ValueId numbers = transpose(b, reshape(b, count_up(b, product(stored)), stored), order);
+  const ValueId x =
+      cast(b, op.input(0), DType::kFloat64);  // In which the padding is below any integer.
+  const ValueId tap =
+      position_of_extreme(b, patches(b, x, pool.axes, like(b, x, -kPoolInfinity)), 2, true);
+  return reshape(b, gather_elements(b, patches(b, numbers, pool.axes, b.integer(-1)), 2, tap),
+                 pool.shape);
 }
 
 Values lower_max_pool(Site& op) {
-  return lower_pool<scalar::Max>(op, read_window(op, op.required<Shape>("kernel_shape")),
-                                 -std::numeric_limits<float>::infinity(), [](Index, float*) {});
+  Builder& b = op.b;
+  const Pool pool(op);
+  const ValueId x = op.input(0);
+  Values results =
+      pool.plane
+          ? pool_planes<scalar::Max>(op, *pool.plane, pool.shape, -kPoolInfinity,
+                                     [](Index, float*) {})
+          : Values{reshape(
+                b,
+                reduce_max(b, patches(b, x, pool.axes, like(b, x, -kPoolInfinity)), pool.over_taps),
+                pool.shape)};
+  if (op.output_count() > 1) results.push_back(positions_of_maxima(op, pool));
+  return results;
 }
 
 Values lower_average_pool(Site& op) {
-  const Window window = read_window(op, op.required<Shape>("kernel_shape"));
+  Builder& b = op.b;
+  const Pool pool(op);
   const auto counted = [with_pads = op.flag("count_include_pad")](const WindowAxis& axis,
                                                                   Index at) {
     return axis
@@ -70,16 +123,38 @@ Values lower_average_pool(Site& op) {
                      axis.input + (with_pads ? axis.pad_back : 0))
         .size();
   };
-  return lower_pool<scalar::Add>(op, window, 0, [=](Index row, float* sums) {
-    const Index tap_rows = counted(window[0], row);
-    for (Index i = 0; i < window[1].output; ++i)
-      sums[i] /= static_cast<float>(tap_rows * counted(window[1], i));
-  });
+  if (pool.plane) {
+    return pool_planes<scalar::Add>(
+        op, *pool.plane, pool.shape, 0, [counted, window = *pool.plane](Index row, float* sums) {
+          const Index tap_rows = counted(window[0], row);
+          for (Index i = 0; i < window[1].output; ++i)
+            sums[i] /= static_cast<float>(tap_rows * counted(window[1], i));
+        });
+  }
+  const ValueId x = op.floats(0);
+  ValueId y = reshape(b, reduce_sum(b, patches(b, x, pool.axes, like(b, x, 0)), pool.over_taps),
+                      pool.shape);
+  for (Index axis = 2; axis < op.rank(0); ++axis) {
+    Tensor counts =
+        b.allocate({DType::kInt64, with_extent(Shape(op.rank(0), 1), axis, pool.shape[axis])});
+    for (Index at = 0; Index & count : counts.mutable_values<Index>())
+      count = counted(pool.axes[axis - 2], at++);
+    y = divide(b, y, cast(b, b.constant(counts), b.dtype(x)));
+  }
+  return {y};
+}
+
+Values lower_lp_pool(Site& op) {
+  Builder& b = op.b;
+  const Pool pool(op);
+  const ValueId taken = patches(b, op.floats(0), pool.axes, like(b, op.floats(0), 0));
+  return {reshape(b, lp_norm(b, taken, pool.over_taps, op.get<Index>("p", 2)), pool.shape)};
 }
 
 constexpr std::array kPoolingRows{
     OpDef{"AveragePool", 1, lower_average_pool,
           "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
+    OpDef{"LpPool", 1, lower_lp_pool, "auto_pad ceil_mode dilations kernel_shape p pads strides"},
     OpDef{"MaxPool", 1, lower_max_pool,
           "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"}};
 

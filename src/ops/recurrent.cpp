@@ -2,10 +2,12 @@
 #include <array>
 
 #include "ops/arithmetic.h"
+#include "ops/cast.h"
 #include "ops/cells.h"
 #include "ops/loop.h"
 #include "ops/movement.h"
 #include "ops/op_table.h"
+#include "ops/quantised.h"
 
 namespace rondel::ops {
 namespace {
@@ -22,6 +24,8 @@ struct Layer {
   ValueId peepholes = kAbsent;  // May stay absent, as may lengths.
   ValueId lengths = kAbsent;    // Int64 of [batch, 1].
   Values initial;
+  bool is_quantised =
+      false;  // X and each step's h are rounded to 256 levels before their products.
 };
 
 std::vector<Flow> read_directions(const Site& op) {
@@ -94,7 +98,7 @@ Layer read_layer(Site& op, CellFamily family, Index directions) {
   layer.input_weights = op.floats(1, "W", {directions, rows, op.shape(0)[2]});
   layer.recurrent_weights = op.floats(2, "R", {directions, rows, units});
   layer.bias = op.has(3) ? op.floats(3, "B", {directions, 2 * rows})
-                         : zeros(b, DType::kFloat32, {directions, 2 * rows});
+                         : zeros(b, b.dtype(layer.x), {directions, 2 * rows});
   layer.lengths = read_lengths(op, layer.steps, layer.batch);
   if (op.has(7)) layer.peepholes = op.floats(7, "P", {directions, 3 * units});
   const Shape state{directions, layer.batch, units};
@@ -102,7 +106,7 @@ Layer read_layer(Site& op, CellFamily family, Index directions) {
   for (int i = 0; i < (family == CellFamily::kLstm ? 2 : 1); ++i) {
     layer.initial.push_back(
         op.has(5 + i) ? time_first(op.floats(5 + i, i == 0 ? "initial_h" : "initial_c", given))
-                      : zeros(b, DType::kFloat32, state));
+                      : zeros(b, b.dtype(layer.x), state));
   }
   return layer;
 }
@@ -122,7 +126,7 @@ Values run_direction(Builder& b, const Layer& layer, const Cell& cell, Index dir
   const Index padding = cell.state_width(b) - layer.units;
   for (const ValueId initial : layer.initial) {
     Values parts{own(initial)};
-    if (padding > 0) parts.push_back(zeros(b, DType::kFloat32, {layer.batch, padding}));
+    if (padding > 0) parts.push_back(zeros(b, b.dtype(layer.x), {layer.batch, padding}));
     inputs.push_back({concat(b, parts, 1), Flow::kState});
   }
   const Range real_units{0, layer.units};
@@ -130,11 +134,13 @@ Values run_direction(Builder& b, const Layer& layer, const Cell& cell, Index dir
   Values results = emit_loop(b, layer.steps, inputs, [&](Builder& body, const Values& in) {
     const ValueId lengths = in[6];
     const Values states(in.begin() + 7, in.end());
-    Values next = cell.step(body, in[0], {in[1], in[2], in[3], in[4], in[5]}, states);
+    const Values seen =
+        layer.is_quantised ? Values{requantised(body, states[0]), states[1]} : states;
+    Values next = cell.step(body, in[0], {in[1], in[2], in[3], in[4], in[5]}, seen);
     ValueId y = slice(body, next[0], 1, real_units);
     if (lengths != kAbsent) {  // Past its length a row gives zeros and keeps its state.
       const ValueId live = less(body, timestep(body, layer.steps, flow), lengths);
-      y = where(body, live, y, body.scalar(0));
+      y = where(body, live, y, like(body, y, 0));
       for (std::size_t i = 0; i < next.size(); ++i) next[i] = where(body, live, next[i], states[i]);
     }
     std::vector<Port> outputs{{y, flow}};
@@ -145,12 +151,13 @@ Values run_direction(Builder& b, const Layer& layer, const Cell& cell, Index dir
   return results;
 }
 
-template <CellFamily kFamily>
+template <CellFamily kFamily, bool kIsQuantised = false>
 Values lower_recurrent(Site& op) {
   Builder& b = op.b;
   const std::vector<Flow> flows = read_directions(op);
   const Index directions = std::ssize(flows);
-  const Layer layer = read_layer(op, kFamily, directions);
+  Layer layer = read_layer(op, kFamily, directions);
+  layer.is_quantised = kIsQuantised;
   std::vector<Values> by_direction;
   for (Index d = 0; d < directions; ++d) {
     by_direction.push_back(
@@ -169,6 +176,16 @@ Values lower_recurrent(Site& op) {
   return results;
 }
 
+Values lower_quantised_lstm(Site& op) {
+  Values inputs;
+  for (int i = 0; i < 12; ++i) inputs.push_back(op.has(i) ? op.input(i) : kAbsent);
+  inputs[0] = requantised(op.b, op.input(0));
+  inputs[1] = lstm_weights(op.b, op.input(1), inputs[8], inputs[9]);
+  inputs[2] = lstm_weights(op.b, op.input(2), inputs[10], inputs[11]);
+  Site lstm(op.b, op.call(), std::move(inputs), op.output_count());
+  return lower_recurrent<CellFamily::kLstm, true>(lstm);
+}
+
 constexpr std::array kRecurrentRows{
     OpDef{"GRU", 6, lower_recurrent<CellFamily::kGru>,
           "activation_alpha activation_beta activations clip direction hidden_size layout "
@@ -177,7 +194,9 @@ constexpr std::array kRecurrentRows{
           "activation_alpha activation_beta activations clip direction hidden_size input_forget "
           "layout"},
     OpDef{"RNN", 6, lower_recurrent<CellFamily::kRnn>,
-          "activation_alpha activation_beta activations clip direction hidden_size layout"}};
+          "activation_alpha activation_beta activations clip direction hidden_size layout"},
+    OpDef{"com.microsoft.DynamicQuantizeLSTM", 12, lower_quantised_lstm,
+          "activation_alpha activation_beta activations clip direction hidden_size input_forget"}};
 
 }  // namespace
 

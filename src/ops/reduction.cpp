@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 
+#include "ops/activations.h"
 #include "ops/arithmetic.h"
 #include "ops/cost.h"
 #include "ops/movement.h"
@@ -99,35 +100,78 @@ ValueId mean(Builder& b, ValueId x, const std::vector<bool>& axes) {
   return reduce_sum(b, x, axes, true);
 }
 
-Shape with_ones(Shape shape, const std::vector<bool>& axes) {
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (axes[axis]) shape[axis] = 1;
-  }
-  return shape;
+ValueId sum_of_squares(Builder& b, ValueId x, const std::vector<bool>& axes) {
+  return sum(b, multiply(b, x, x), axes);
+}
+ValueId l1_norm(Builder& b, ValueId x, const std::vector<bool>& axes) {
+  return lp_norm(b, x, axes, 1);
+}
+ValueId l2_norm(Builder& b, ValueId x, const std::vector<bool>& axes) {
+  return lp_norm(b, x, axes, 2);
+}
+ValueId log_sum(Builder& b, ValueId x, const std::vector<bool>& axes) {
+  return logarithm(b, sum(b, x, axes));
+}
+
+ValueId log_sum_exp(Builder& b, ValueId x, const std::vector<bool>& axes) {
+  // The peak is taken out so that nothing overflows. An infinite one would leave NaN.
+  const double largest = b.dtype(x) == DType::kFloat32 ? std::numeric_limits<float>::max()
+                                                       : std::numeric_limits<double>::max();
+  const ValueId peak =
+      maximum(b, minimum(b, reduce_max(b, x, axes), like(b, x, largest)), like(b, x, -largest));
+  const ValueId below = subtract(b, x, reshape(b, peak, with_ones(b.shape(x), axes)));
+  return add(b, log_sum(b, unary(b, {kernels::UnaryKind::kExp}, below), axes), peak);
+}
+
+// Integers take the way through float64.
+template <ValueId (*kReduce)(Builder&, ValueId, const std::vector<bool>&)>
+ValueId on_floats(Builder& b, ValueId x, const std::vector<bool>& axes) {
+  const DType dtype = b.dtype(x);
+  return cast(b, kReduce(b, kind_of(dtype) == 'f' ? x : cast(b, x, DType::kFloat64), axes), dtype);
 }
 
 template <ValueId (*kReduce)(Builder&, ValueId, const std::vector<bool>&)>
 Values lower_reduce(Site& op) {
   const Shape listed = op.list("axes", 1).value_or(Shape{});
-  if (listed.empty() && op.flag("noop_with_empty_axes")) return {op.input(0)};
-  const auto axes = listed.empty() ? std::vector(op.rank(0), true) : axis_set(listed, op.rank(0));
+  const bool takes_all = listed.empty() && !op.flag("noop_with_empty_axes");
+  const auto axes = takes_all ? std::vector(op.rank(0), true) : axis_set(listed, op.rank(0));
   const ValueId result = kReduce(op.b, op.input(0), axes);
   return {op.flag("keepdims", true) ? reshape(op.b, result, with_ones(op.shape(0), axes)) : result};
 }
 
-Values lower_global_average_pool(Site& op) {
+std::vector<bool> spatial_axes(const Site& op) {
   std::vector<bool> axes(op.rank(0), true);
   axes[normal_axis(0, op.rank(0))] = axes[normal_axis(1, op.rank(0))] = false;
-  return {reshape(op.b, mean(op.b, op.floats(0), axes), with_ones(op.shape(0), axes))};
+  return axes;
 }
 
+template <ValueId (*kReduce)(Builder&, ValueId, const std::vector<bool>&)>
+Values lower_global_pool(Site& op) {
+  return {reshape(op.b, kReduce(op.b, op.floats(0), spatial_axes(op)),
+                  with_ones(op.shape(0), spatial_axes(op)))};
+}
+
+Values lower_global_lp_pool(Site& op) {
+  const std::vector<bool> axes = spatial_axes(op);
+  const ValueId norm = lp_norm(op.b, op.floats(0), axes, op.get<Index>("p", 2));
+  return {reshape(op.b, norm, with_ones(op.shape(0), axes))};
+}
+
+constexpr std::string_view kReduceAttributes = "keepdims noop_with_empty_axes";
 constexpr std::array kReductionRows{
-    OpDef{"GlobalAveragePool", 1, lower_global_average_pool},
-    OpDef{"ReduceMax", 2, lower_reduce<fold<scalar::Max>>, "keepdims noop_with_empty_axes"},
-    OpDef{"ReduceMean", 2, lower_reduce<mean>, "keepdims noop_with_empty_axes"},
-    OpDef{"ReduceMin", 2, lower_reduce<fold<scalar::Min>>, "keepdims noop_with_empty_axes"},
-    OpDef{"ReduceProd", 2, lower_reduce<fold<scalar::Multiply>>, "keepdims noop_with_empty_axes"},
-    OpDef{"ReduceSum", 2, lower_reduce<sum>, "keepdims noop_with_empty_axes"},
+    OpDef{"GlobalAveragePool", 1, lower_global_pool<mean>},
+    OpDef{"GlobalLpPool", 1, lower_global_lp_pool, "p"},
+    OpDef{"GlobalMaxPool", 1, lower_global_pool<reduce_max>},
+    OpDef{"ReduceL1", 2, lower_reduce<l1_norm>, kReduceAttributes},
+    OpDef{"ReduceL2", 2, lower_reduce<on_floats<l2_norm>>, kReduceAttributes},
+    OpDef{"ReduceLogSum", 2, lower_reduce<on_floats<log_sum>>, kReduceAttributes},
+    OpDef{"ReduceLogSumExp", 2, lower_reduce<on_floats<log_sum_exp>>, kReduceAttributes},
+    OpDef{"ReduceMax", 2, lower_reduce<reduce_max>, kReduceAttributes},
+    OpDef{"ReduceMean", 2, lower_reduce<mean>, kReduceAttributes},
+    OpDef{"ReduceMin", 2, lower_reduce<fold<scalar::Min>>, kReduceAttributes},
+    OpDef{"ReduceProd", 2, lower_reduce<fold<scalar::Multiply>>, kReduceAttributes},
+    OpDef{"ReduceSum", 2, lower_reduce<sum>, kReduceAttributes},
+    OpDef{"ReduceSumSquare", 2, lower_reduce<sum_of_squares>, kReduceAttributes},
 };
 
 }  // namespace
@@ -140,6 +184,25 @@ ValueId reduce_sum(Builder& b, ValueId x, const std::vector<bool>& axes, bool me
   if (!mean || b.type(total).elements() == 0) return total;
   const Index count = b.type(x).elements() / b.type(total).elements();
   return divide(b, total, cast(b, reshape(b, b.integers({count}), {}), b.dtype(x)));
+}
+
+ValueId reduce_max(Builder& b, ValueId x, const std::vector<bool>& axes) {
+  return fold<scalar::Max>(b, x, axes);
+}
+
+ValueId lp_norm(Builder& b, ValueId x, const std::vector<bool>& axes, Index p) {
+  if (p < 1) fail(ErrorCode::kInvalidModel, "expected a positive p, got {}", p);
+  if (p == 1) return sum(b, absolute(b, x), axes);
+  if (p == 2) return unary(b, {kernels::UnaryKind::kSqrt}, sum_of_squares(b, x, axes));
+  const ValueId powers = power(b, absolute(b, x), b.integer(p));
+  return power(b, sum(b, powers, axes), like(b, x, 1 / static_cast<double>(p)));
+}
+
+Shape with_ones(Shape shape, const std::vector<bool>& axes) {
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (axes[axis]) shape[axis] = 1;
+  }
+  return shape;
 }
 
 std::span<const OpDef> reduction_operators() { return kReductionRows; }

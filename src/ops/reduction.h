@@ -30,5 +30,10 @@ class RowWise : public Primitive {
 
 // The sum or mean over the marked axes, which are dropped.
 ValueId reduce_sum(Builder& b, ValueId x, const std::vector<bool>& axes, bool mean = false);
+ValueId reduce_max(Builder& b, ValueId x, const std::vector<bool>& axes);
+// Of floats, unless p is 1.
+ValueId lp_norm(Builder& b, ValueId x, const std::vector<bool>& axes, Index p);
+
+[[nodiscard]] Shape with_ones(Shape shape, const std::vector<bool>& axes);
 
 }  // namespace rondel::ops

@@ -35,6 +35,43 @@ struct Divide {
   }
 };
 
+// With the sign of b if kFloored, and otherwise of a.
+template <bool kFloored>
+struct Remainder {
+  template <class T>
+  T operator()(T a, T b) const {
+    T rest{};
+    if constexpr (std::is_integral_v<T>) {
+      rest = Subtract{}(a, Multiply{}(Divide{}(a, b), b));
+    } else {
+      rest = std::fmod(a, b);
+      if (kFloored && rest == 0) return std::copysign(rest, b);
+    }
+    if constexpr (kFloored && std::is_signed_v<T>) {
+      if (rest != 0 && (rest < 0) != (b < 0)) return Add{}(rest, b);
+    }
+    return rest;
+  }
+};
+
+// Both take unsigned integers, and a count past their width moves every bit out.
+struct ShiftLeft {
+  template <class T>
+  T operator()(T bits, T count) const noexcept {
+    return count < 8 * sizeof(T) ? static_cast<T>(std::uint64_t{bits} << count) : 0;
+  }
+};
+
+template <bool kKeepsSign>
+struct ShiftRight {
+  template <class T>
+  T operator()(T bits, T count) const noexcept {
+    const T fill =
+        kKeepsSign && static_cast<std::make_signed_t<T>>(bits) < 0 ? static_cast<T>(-1) : 0;
+    return count < 8 * sizeof(T) ? static_cast<T>(((bits ^ fill) >> count) ^ fill) : fill;
+  }
+};
+
 // NaN wins.
 template <class Before>
 struct Extreme {

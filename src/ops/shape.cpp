@@ -1,6 +1,7 @@
 // Operators that read or change a shape and leave the elements where they are.
 #include <array>
 
+#include "ops/cast.h"
 #include "ops/movement.h"
 #include "ops/op_table.h"
 
@@ -13,11 +14,12 @@ Values lower_dropout(Site& op) {
   const auto is_set = [](const Tensor& t) {
     return !t.bytes().empty() && t.bytes()[0] != std::byte{};
   };
-  if (op.has(2) && is_set(op.b.known(op.input(2)))) {
-    fail(ErrorCode::kUnsupported, "training_mode is not supported");
+  if (op.has(2) && is_set(op.b.known(op.input(2))) &&
+      !(op.has(1) && op.known_numbers(1) == std::vector{0.0})) {
+    fail(ErrorCode::kUnsupported,
+         "training_mode, which drops elements at random, is not supported");
   }
-  const Tensor yes = Tensor::copy_bytes(DType::kBool, {}, std::array{std::byte{1}});
-  const ValueId kept = op.opset() < 10 ? op.b.scalar(1) : op.b.constant(yes);
+  const ValueId kept = op.opset() < 10 ? like(op.b, op.input(0), 1) : op.b.boolean(true);
   return {op.input(0), op.output_count() > 1 ? expand(op.b, kept, op.shape(0)) : kAbsent};
 }
 
@@ -98,7 +100,7 @@ Values lower_unsqueeze(Site& op) {
 }
 
 constexpr std::array kShapeRows{
-    OpDef{"Dropout", 3, lower_dropout, "seed"},
+    OpDef{"Dropout", 3, lower_dropout, "seed", "Training mode with a ratio above 0"},
     OpDef{"Flatten", 1, lower_flatten, "axis"},
     on_sequences({"Identity", 1, lower_identity}),
     OpDef{"Reshape", 2, lower_reshape, "allowzero"},

@@ -18,7 +18,7 @@ Values Site::inputs() const {
 
 ValueId Site::floats(int index) const {
   const ValueId value = input(index);
-  float_type_ = DType::kFloat32;
+  if (!float_type_ && kind_of(b.dtype(value)) == 'f') float_type_ = b.dtype(value);
   if (b.dtype(value) != float_type_) {
     fail(ErrorCode::kUnsupported, "expected {} for input {}, got {}",
          float_type_ ? name_of(*float_type_) : "floats", index, name_of(b.dtype(value)));

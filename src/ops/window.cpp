@@ -6,7 +6,7 @@ namespace rondel::ops {
 namespace {
 
 // Keeps every product of window sizes far from overflow.
-constexpr Index kLargestSetting = 1 << 24;
+constexpr Index kLargestSetting = 1 << 22;
 
 Shape checked(Shape list, std::string_view name, Index count, Index least) {
   const auto fits = [&](Index value) { return value >= least && value <= kLargestSetting; };
@@ -32,11 +32,11 @@ std::string auto_pad(const Site& op) {
 
 // Calls finish(axis, its number among the node's) on each axis as the attributes give it.
 template <class Finish>
-Window read_axes(const Site& op, const Shape& taps, const Finish& finish) {
+WindowAxes read_axes(const Site& op, const Shape& taps, const Finish& finish) {
   const Shape shape = op.shape(0);
   const Index count = std::ssize(shape) - 2;
-  if (count != 1 && count != 2) {
-    fail(ErrorCode::kUnsupported, "expected an input with one or two spatial axes, got shape {}",
+  if (count < 1) {
+    fail(ErrorCode::kInvalidInput, "expected an input with spatial axes, got shape {}",
          to_string(shape));
   }
   (void)checked(taps, "the kernel's shape", count, 1);
@@ -44,9 +44,9 @@ Window read_axes(const Site& op, const Shape& taps, const Finish& finish) {
   const Shape dilations = setting(op, "dilations", count, 1);
   const Shape pads =
       auto_pad(op) == "NOTSET" ? setting(op, "pads", 2 * count, 0) : Shape(2 * count, 0);
-  Window window;
+  WindowAxes window(count);
   for (Index i = 0; i < count; ++i) {
-    WindowAxis& axis = window[2 - count + i];
+    WindowAxis& axis = window[i];
     axis = {.input = shape[2 + i],
             .taps = taps[i],
             .stride = strides[i],
@@ -87,7 +87,7 @@ Range WindowAxis::taps_within(Index at, Index low, Index high) const noexcept {
   return terms_within(at * stride - pad_front, dilation, taps, {low, high});
 }
 
-Window read_window(const Site& op, const Shape& taps) {
+WindowAxes read_window(const Site& op, const Shape& taps) {
   const std::string mode = auto_pad(op);
   return read_axes(op, taps, [&](WindowAxis& axis, Index /*number*/) {
     if (mode.starts_with("SAME")) {
@@ -106,7 +106,7 @@ Window read_window(const Site& op, const Shape& taps) {
   });
 }
 
-Window read_transposed_window(const Site& op, const Shape& taps) {
+WindowAxes read_transposed_window(const Site& op, const Shape& taps) {
   const std::string mode = auto_pad(op);
   const Index count = std::ssize(taps);
   return read_axes(op, taps, [&](WindowAxis& axis, Index number) {
@@ -126,9 +126,16 @@ Window read_transposed_window(const Site& op, const Shape& taps) {
   });
 }
 
-Shape windowed_shape(const Site& op, Index channels, const Window& window) {
-  Shape shape{op.shape(0)[0], channels, window[0].output, window[1].output};
-  return op.rank(0) == 4 ? shape : without_axis(shape, 2);
+std::optional<Window> plane_window(const Site& op, const WindowAxes& axes) {
+  if (axes.size() > 2 || op.b.dtype(op.input(0)) != DType::kFloat32) return std::nullopt;
+  return Window{axes.size() == 2 ? axes[0] : WindowAxis{}, axes.back()};
+}
+
+Shape windowed_shape(const Site& op, Index channels, const WindowAxes& axes) {
+  Shape shape{op.shape(0)[0], channels};
+  for (const WindowAxis& axis : axes) shape.push_back(axis.output);
+  op.b.check({op.b.dtype(op.input(0)), shape});
+  return shape;
 }
 
 }  // namespace rondel::ops

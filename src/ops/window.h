@@ -2,6 +2,8 @@
 #pragma once
 
 #include <array>
+#include <optional>
+#include <vector>
 
 #include "ops/site.h"
 
@@ -29,11 +31,17 @@ struct WindowAxis {
 // Height, then width. A one-dimensional window has height 1.
 using Window = std::array<WindowAxis, 2>;
 
-// From the node's attributes and the shape of its first input. Throws Error if they do not fit.
-[[nodiscard]] Window read_window(const Site& op, const Shape& taps);
-// For ConvTranspose: the window of the ordinary convolution, with flipped weights, that equals it.
-[[nodiscard]] Window read_transposed_window(const Site& op, const Shape& taps);
+// One for each spatial axis.
+using WindowAxes = std::vector<WindowAxis>;
 
-[[nodiscard]] Shape windowed_shape(const Site& op, Index channels, const Window& window);
+// Empty unless the plane kernels apply: to float32, on one or two axes.
+[[nodiscard]] std::optional<Window> plane_window(const Site& op, const WindowAxes& axes);
+
+// From the node's attributes and the shape of its first input. Throws Error if they do not fit.
+[[nodiscard]] WindowAxes read_window(const Site& op, const Shape& taps);
+// For ConvTranspose: the window of the ordinary convolution, with flipped weights, that equals it.
+[[nodiscard]] WindowAxes read_transposed_window(const Site& op, const Shape& taps);
+
+[[nodiscard]] Shape windowed_shape(const Site& op, Index channels, const WindowAxes& axes);
 
 }  // namespace rondel::ops

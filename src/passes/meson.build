@@ -7,6 +7,8 @@ passes_dep = declare_dependency(
     'fuse_epilogues.cpp',
     'merge_step_nets.cpp',
     'passes.cpp',
+    'simplify_loops.cpp',
+    'widen_weights.cpp',
     dependencies: passes_deps,
   ),
   dependencies: passes_deps,

@@ -114,7 +114,6 @@ def test_pools(seed):
         ((1, 2, 9), (1, 2, 3), {"strides": [0]}, "strides"),
         ((1, 2, 9), (1, 2, 3), {"pads": [1]}, "pads"),
         ((1, 2, 9), (1, 2, 3), {"auto_pad": "SAME"}, "auto_pad"),
-        ((1, 1, 3, 3, 3), (1, 1, 1, 1, 1), {}, "one or two spatial axes"),
     ],
 )
 def test_refusals(x, weights, attributes, cause):

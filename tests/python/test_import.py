@@ -59,7 +59,9 @@ def test_oldest_and_newest_opset(opset):
     assert_close(run(model_of(NEGATE, opset=opset)), -X)
 
 
-@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])
+@pytest.mark.parametrize(
+    "dtype", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]
+)
 def test_typed_data_fields(dtype):
     dtype = np.dtype(dtype)
     limits = np.iinfo(dtype) if dtype.kind in "iu" else None
@@ -104,12 +106,15 @@ BAD_FILES = {
     "'y' is defined twice": model_of(NEGATE, NEGATE),
     "'x' is defined twice": model_of(NEGATE, node("Neg", ["y"], ["x"])),
     "'w' is defined twice": model_of(NEGATE, initializers=[ONES, ONES], inputs=["x", "w"]),
-    "lacks: 'Det', 'Sinh', 'com.example.Relu'": model_of(
-        node("Sinh", ["x"], ["a"]),
+    "lacks: 'Det', 'Unique', 'com.example.Relu'": model_of(
+        node("Unique", ["x"], ["a"]),
         node("Relu", ["x"], ["b"], domain="com.example"),
         choosing(node("Det", ["x"], ["z"])),
     ),
     "bfloat16": adding(weights(data_type=TensorProto.BFLOAT16, int32_data=[0, 0, 0])),
+    "bfloat16; and the model uses operators that rondel lacks: 'Det'": model_of(
+        node("Det", ["w"], ["y"]), initializers=[weights(data_type=TensorProto.BFLOAT16)]
+    ),
     "expected 3 elements": adding(weights(float_data=[1])),
     "expected 12 bytes": adding(weights(raw_data=b"1234")),
     "negative dimension": adding(weights(dims=[-1, -3], float_data=[1, 1, 1])),
@@ -156,7 +161,10 @@ def test_a_bad_node_is_named_with_the_cause(op_type, operands, attributes, cause
         net.run(net.nodes[0].output[0])
 
 
-@pytest.mark.parametrize("op_type", rondel.supported_operators())
+NEED_NO_INPUT = {"Optional", "OptionalHasElement", "SequenceEmpty"}
+
+
+@pytest.mark.parametrize("op_type", sorted({*rondel.supported_operators()} - NEED_NO_INPUT))
 def test_no_operator_does_without_its_inputs(op_type):
     for inputs in [[], [""], ["", "x", "x"]]:
         with pytest.raises(rondel.Error, match=op_type):

@@ -1,0 +1,18 @@
+# scripts/fuzz builds these with libFuzzer. In any other build they replay the files that they are
+# given.
+has_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('cpp_args')
+fuzz_targets = {
+  'model': has_libfuzzer ? ['model_mutator.cpp', schema_code[1]] : [],
+}
+replay = has_libfuzzer ? [] : static_library('replay', 'replay.cpp')
+foreach name, sources : fuzz_targets
+  executable(
+    'fuzz_' + name,
+    name + '_target.cpp',
+    sources,
+    include_directories: ['../../src/cli', '../../src/onnx'],
+    link_whole: replay,
+    link_args: has_libfuzzer ? ['-fsanitize=fuzzer'] : [],
+    dependencies: runtime_dep,
+  )
+endforeach
