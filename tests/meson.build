@@ -37,3 +37,4 @@ test(
   ),
   timeout: 600,
 )
+subdir('fuzz')

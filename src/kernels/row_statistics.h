@@ -27,7 +27,12 @@ class RowStatistics {
           [](Vec a, Vec b) { return V::at_least(a, b); })));
       const auto weight = [=](Vec v) { return VectorMath<V>::exp(v - peak); };
       if (logarithm) {
-        const Vec shift = V::splat(__builtin_logf(sum(from, columns, weight)));
+        // Where one element stands out, the others are added up apart from its 1, which would round
+        // them.
+        const float total = sum(from, columns, weight);
+        const auto others = [=](Vec v) { return V::if_less(v, peak, weight(v), V::splat(0)); };
+        const Vec shift = V::splat(total < 1.125F ? __builtin_log1pf(sum(from, columns, others))
+                                                  : __builtin_logf(total));
         map_row<V>(to, columns, [=](auto fetch) { return fetch(from) - peak - shift; });
       } else {
         map_row<V>(to, columns, [=](auto fetch) { return weight(fetch(from)); });

@@ -4,12 +4,14 @@
 #include <utility>
 
 #include "ops/arithmetic.h"
+#include "ops/cast.h"
 #include "ops/cost.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/nest.h"
 #include "ops/op_table.h"
 #include "ops/packed_input.h"
+#include "ops/plain.h"
 #include "sched/gang.h"
 
 namespace rondel::ops {
@@ -168,23 +170,23 @@ class MatMulKernel {
   double fetch_ns_ = 0;
 };
 
-Values lower_matmul(Site& op) { return {matmul(op.b, op.floats(0), op.floats(1))}; }
+Values lower_matmul(Site& op) { return {matmul(op.b, op.input(0), op.input(1))}; }
 
 Values lower_gemm(Site& op) {
   Builder& b = op.b;
-  ValueId x = op.floats(0);
+  ValueId x = op.input(0);
   if (op.rank(1) != 2) {
     fail(ErrorCode::kInvalidInput, "expected a matrix for B, got shape {}", to_string(op.shape(1)));
   }
   if (op.flag("transA") && op.rank(0) > 1) x = move_axis(b, x, op.rank(0) - 1, op.rank(0) - 2);
   const auto scaled = [&](ValueId value, const char* attribute) {
     const auto factor = op.get<float>(attribute, 1);
-    return factor == 1 ? value : multiply(b, value, b.scalar(factor));
+    return factor == 1 ? value : multiply(b, value, like(b, value, factor));
   };
-  const ValueId y = scaled(matmul(b, x, op.floats(1), op.flag("transB")), "alpha");
+  const ValueId y = scaled(matmul(b, x, op.input(1), op.flag("transB")), "alpha");
   if (!op.has(2) || op.get<float>("beta", 1) == 0) return {y};
-  (void)expand(b, op.floats(2), b.shape(y));  // Only C may broadcast.
-  return {add(b, y, scaled(op.floats(2), "beta"))};
+  (void)expand(b, op.input(2), b.shape(y));  // Only C may broadcast.
+  return {add(b, y, scaled(op.input(2), "beta"))};
 }
 
 constexpr std::array kMatmulRows{OpDef{"Gemm", 3, lower_gemm, "alpha beta transA transB"},
@@ -219,6 +221,12 @@ ValueId matmul(Builder& b, ValueId x, ValueId y, bool y_is_transposed) {
   if (left.rank() == 1) x = reshape(b, x, {1, depth});
   if (right.rank() == 1) y = reshape(b, y, {depth, 1});
   Shape shape = broadcast_shapes(batch_of(left), batch_of(right));
+  if (left.dtype != DType::kFloat32) {
+    if (left.rank() > 1) shape.push_back(rows);
+    if (right.rank() > 1) shape.push_back(columns);
+    return reshape(b, plain_product(b, x, y, y_is_transposed), std::move(shape));
+  }
+  expect_dtype(b, y, DType::kFloat32);
   MatMul op;
   op.b_is_transposed = y_is_transposed;
   Values inputs{x, y};
@@ -236,6 +244,7 @@ ValueId matmul(Builder& b, ValueId x, ValueId y, bool y_is_transposed) {
 }
 
 ValueId linear(Builder& b, ValueId x, ValueId weights, ValueId bias, Index gates) {
+  if (b.dtype(x) != DType::kFloat32) return add(b, matmul(b, x, weights, true), bias);
   MatMul op;
   op.b_is_transposed = true;
   op.gates = gates;

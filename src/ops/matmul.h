@@ -23,10 +23,10 @@ struct MatMul final : ActivatedPrimitive {
   Index gates = 0;  // If set, the columns are that many gates, and come out as a cell takes them.
 };
 
-// NumPy's matmul on float32. Throws Error unless the shapes fit.
+// NumPy's matmul. Throws Error unless the shapes fit.
 ValueId matmul(Builder& b, ValueId x, ValueId y, bool y_is_transposed = false);
 
-// x · weightsᵀ + bias, with weights of [columns, depth]. The bias may be absent.
+// x · weightsᵀ + bias, with weights of [columns, depth]. For float32 the bias may be absent.
 ValueId linear(Builder& b, ValueId x, ValueId weights, ValueId bias, Index gates = 0);
 
 // How a cell's weights of [gates · units, depth] are packed.

@@ -47,7 +47,9 @@ void optimise_step_net(Node& node, const graph::StepNet& old, const std::vector<
 
 void prepare(Graph& imported, const ops::Target& target) {
   fold_constants(imported, target);
+  widen_weights(imported, target);
   fold_batch_norm(imported);
+  simplify_loops(imported);
   for (Node& node : imported.nodes) prepare_subgraphs(node, imported, target);
   imported.prune();
 }

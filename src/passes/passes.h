@@ -17,6 +17,11 @@ void optimise(graph::Graph& lowered);
 // Replaces the nodes whose inputs are all constants, such as the slicing that reorders a layer's
 // gates. Plans then see the same weights, and so share one packed copy.
 void fold_constants(graph::Graph& imported, const ops::Target& target);
+// Turns constant quantised weights into the float32 that their products take, for the same reason.
+void widen_weights(graph::Graph& imported, const ops::Target& target);
+// A value that a Loop carries unchanged, as tf2onnx does weights, becomes one that it captures. One
+// that it only concatenates to becomes a sequence, so that no pass copies it.
+void simplify_loops(graph::Graph& imported);
 // Moves a BatchNormalization into the weights of the convolution before it.
 void fold_batch_norm(graph::Graph& imported);
 

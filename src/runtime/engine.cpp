@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "model/placement.h"
 #include "passes/passes.h"
+#include "runtime/loop_runner.h"
 #include "sched/cpu_count.h"
 #include "sched/pool.h"
 
@@ -57,11 +58,17 @@ Engine::Engine(graph::Model model, const SessionOptions& options)
 Engine::~Engine() = default;
 
 std::shared_ptr<const Plan> Engine::resolve(PlanRequest& request, std::vector<bool>* probed) const {
+  std::vector<Tensor> loop_results;
   for (;;) {
     std::shared_ptr<const Plan> plan = plans_.get(request.key(), [&] {
       const FlushDenormals mode;
       return make_plan(model_, request, target_, preferences_);
     });
+    if (!loop_results.empty()) {
+      auto copy = std::make_shared<Plan>(*plan);
+      copy->loop_results = loop_results;
+      plan = std::move(copy);
+    }
     if (!plan->is_probe) return plan;
     if (request.answers.size() == kMostProbes) {
       fail(ErrorCode::kLimitExceeded,
@@ -70,7 +77,9 @@ std::shared_ptr<const Plan> Engine::resolve(PlanRequest& request, std::vector<bo
     for (const int input : plan->inputs) {
       if (probed != nullptr) (*probed)[input] = true;
     }
-    request.answers.push_back(execute(*plan, request.inputs)[0]);
+    const std::vector<Tensor> found = execute(*plan, request.inputs);
+    request.answers.push_back(plan->loop ? plan->loop->run(found, loop_results, nullptr)
+                                         : found[0]);
   }
 }
 
@@ -92,12 +101,14 @@ std::vector<Tensor> Engine::execute(const Plan& plan, const Inputs& inputs,
   // An operand's pointer is not const, but no kernel writes to an input.
   for (const int input : plan.inputs)
     operands.push_back({const_cast<std::byte*>(inputs[input]->bytes().data())});
+  for (const Tensor& result : plan.loop_results)
+    operands.push_back({const_cast<std::byte*>(result.bytes().data())});
   for (const int output : plan.outputs)
     operands.push_back({outputs[output].mutable_bytes().data()});
   {
     const FlushDenormals mode;
     plan.program.run({.inputs = operands.data(),
-                      .outputs = operands.data() + plan.inputs.size(),
+                      .outputs = operands.data() + plan.inputs.size() + plan.loop_results.size(),
                       .scratch = workspace->arena.reserve(plan.program.arena_bytes()),
                       .threads = target_.threads,
                       .context = context});

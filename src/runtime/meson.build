@@ -6,6 +6,7 @@ runtime_dep = declare_dependency(
     'engine.cpp',
     'feeds.cpp',
     'flat_net.cpp',
+    'loop_runner.cpp',
     'memory_plan.cpp',
     'options.cpp',
     'plan.cpp',

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "ops/op_table.h"
 #include "passes/passes.h"
+#include "runtime/loop_runner.h"
 
 namespace rondel::runtime {
 namespace {
@@ -23,10 +24,14 @@ class PortMaker {
         types_(results_.size()) {
     for (const ValueId result : results_) used_[result] = true;
     net_->body = std::move(lowered);
-    net_->body.inputs.clear();
+    // Any inputs after the model's are the results of loops.
+    loop_results_ = std::exchange(net_->body.inputs, {});
+    std::erase_if(loop_results_,
+                  [&](ValueId v) { return !arguments_.empty() && v <= arguments_.back(); });
   }
 
   std::shared_ptr<const Plan> make(const PlanRequest& request, bool is_probe,
+                                   std::shared_ptr<const LoopRunner> loop,
                                    const ops::Target& target, const Preferences& preferences) && {
     const bool framed = request.frames && !is_probe;
     net_->steps = framed ? *request.frames : 1;
@@ -40,12 +45,18 @@ class PortMaker {
     for (int i = 0; i < std::ssize(arguments_); ++i) {
       if (request.inputs[i] && !input_done[i] && used_[arguments_[i]]) add_input(i, Flow::kForward);
     }
+    for (const ValueId result : loop_results_) {
+      net_->body.inputs.push_back(result);
+      net_->input_flows.push_back(Flow::kInvariant);
+    }
     for (int i = 0; i < std::ssize(results_); ++i) {
       if (!output_done[i]) add_output(i, Flow::kForward, framed);
     }
-    return std::make_shared<const Plan>(Plan{Program(std::move(net_), target, preferences),
-                                             std::move(inputs_), std::move(outputs_),
-                                             std::move(types_), is_probe});
+    auto plan = std::make_shared<const Plan>(Plan{Program(std::move(net_), target, preferences),
+                                                  std::move(inputs_), std::move(outputs_),
+                                                  std::move(types_), is_probe, std::move(loop)});
+    check_run_memory(plan->program, plan->output_types, target.limits);
+    return plan;
   }
 
  private:
@@ -64,6 +75,7 @@ class PortMaker {
 
   graph::Values arguments_;
   graph::Values results_;
+  graph::Values loop_results_;
   std::vector<bool> used_;
   std::shared_ptr<graph::StepNet> net_ = std::make_shared<graph::StepNet>();
   std::vector<int> inputs_;
@@ -114,16 +126,18 @@ std::shared_ptr<const Plan> make_plan(const graph::Model& model, const PlanReque
                             : b.constant(model.defaults[i].value()));
   }
   bool is_probe = false;
+  std::shared_ptr<const LoopRunner> loop;
   try {
     b.graph().outputs = ops::lower_model(b, model, arguments);
     check_output_types(model, b.graph());
   } catch (const ops::ValueNeeded& needed) {
     b.graph().outputs = needed.values;
     is_probe = true;
+    if (needed.loop) loop = std::make_shared<const LoopRunner>(needed.loop, target, preferences);
   }
   passes::optimise(b.graph());
   return PortMaker(std::move(b.graph()), std::move(arguments))
-      .make(request, is_probe, target, preferences);
+      .make(request, is_probe, std::move(loop), target, preferences);
 }
 
 }  // namespace rondel::runtime

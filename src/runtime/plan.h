@@ -32,6 +32,8 @@ struct PlanRequest {
   [[nodiscard]] std::string key() const;
 };
 
+class LoopRunner;
+
 struct Plan {
   Program program;
   std::vector<int> inputs;   // For each of the program's inputs, the model's.
@@ -40,6 +42,11 @@ struct Plan {
   // A shape or a branch depends on a value that is not known yet, and this plan only computes that
   // value. Ask again with it as the next answer.
   bool is_probe = false;
+  // For a probe: if set, its outputs are this loop's inputs, and running that gives the answer.
+  std::shared_ptr<const LoopRunner> loop{};
+  // What one call's loops gave. The program reads them, after the model's inputs. Only
+  // a copy of a cached plan has them.
+  std::vector<Tensor> loop_results{};
 };
 
 // Throws Error, naming the node, if the model cannot run on these shapes.

@@ -9,7 +9,7 @@ python.extension_module(
   install: true,
 )
 
-package_files = ['__init__.py', '_arrays.py', '_core.pyi', 'py.typed']
+package_files = ['__init__.py', '_arrays.py', '_core.pyi', 'backend.py', 'py.typed']
 python.install_sources(package_files, subdir: 'rondel')
 # With these beside the extension, the build folder can be imported from without installing it.
 foreach name : package_files
