@@ -24,9 +24,12 @@ threads = dependency('threads')
 
 public_headers = include_directories('include')
 
+subdir('cuda')
 subdir('src')
 if get_option('tests')
-  subdir('bench')
+  if get_option('benchmarks')
+    subdir('bench')
+  endif
   subdir('examples')
   subdir('tests')
 endif

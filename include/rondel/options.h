@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "rondel/backend.h"
+#include "rondel/cuda.h"
 #include "rondel/custom_operator.h"
 #include "rondel/limits.h"
 #include "rondel/partition.h"
@@ -30,7 +31,7 @@ struct SessionOptions {
   // affinity mask and the cgroup quota allow. All sessions draw on one pool.
   int threads = 0;
   std::string precision = "fp32";  // The only one at present.
-  std::string device = "cpu";      // Or the name of one of `backends`.
+  std::string device = "cpu";      // Or "cuda", "cuda:N", "cuda:sim", or one of `backends`.
   Strategy strategy = Strategy::kAuto;
   // How operators are divided into tasks. Under kAuto, any but the default also forces the
   // wavefront, which is the only strategy that has tasks to divide.
@@ -41,6 +42,7 @@ struct SessionOptions {
   // If set, before_cut.dot and after_cut.dot are written there.
   std::filesystem::path cut_debug_folder{};
   Limits limits{};
+  CudaOptions cuda{};
 };
 
 }  // namespace rondel

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rondel/annotation.h"
+#include "rondel/cuda.h"
 
 namespace rondel {
 
@@ -17,7 +18,7 @@ struct EdgeReport {
 // An operator's descriptor. One node of the model may have become several operators, or none.
 struct OperatorReport {
   std::string name;
-  Annotation annotation;
+  Annotation annotation;  // The user's, or else with the scheme and count that the planner chose.
   std::vector<EdgeReport> dependents;
   int dynamic_inputs = 0;
   int recurrent_inputs = 0;
@@ -42,10 +43,13 @@ struct NetReport {
   std::int64_t arena_bytes = 0;  // Working memory, with that of the nets inside it.
   std::vector<OperatorReport> operators;
   std::vector<ChainReport> chains;
+  int task_threads = 1;    // The threads that take tasks,
+  int kernel_threads = 1;  // and those that each task may divide its kernels among.
 };
 
 struct PlanReport {
   std::vector<NetReport> nets;  // The first is the whole model, as a net of one step.
+  std::vector<DevicePartReport> device_parts{};
 
   // For Graphviz. The same plan always gives the same text.
   [[nodiscard]] std::string to_dot() const;

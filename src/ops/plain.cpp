@@ -58,7 +58,6 @@ DType roomy_type(DType dtype) noexcept {
 
 ValueId plain_product(Builder& b, ValueId x, ValueId y, bool y_is_transposed) {
   if (y_is_transposed) y = move_axis(b, y, b.rank(y) - 1, b.rank(y) - 2);
-  expect_dtype(b, y, b.dtype(x));
   if (b.dtype(x) == DType::kFloat64) return product_as<double>(b, x, y);
   return cast(b, product_as<std::uint64_t>(b, x, y), b.dtype(x));
 }

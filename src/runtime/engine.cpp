@@ -6,6 +6,7 @@
 #include "model/placement.h"
 #include "passes/passes.h"
 #include "runtime/loop_runner.h"
+#include "runtime/accelerator.h"
 #include "sched/cpu_count.h"
 #include "sched/pool.h"
 
@@ -47,7 +48,7 @@ struct Engine::Workspace {
 Engine::Engine(graph::Model model, const SessionOptions& options)
     : model_(std::move(model)),
       required_(model_.required_inputs()),
-      preferences_{options.strategy, options.partition},
+      preferences_{options.strategy, options.partition, open_accelerator(options)},
       target_{kernels::select_kernels(), weights_, checked_threads(options),
               precision_from_name(options.precision), checked_limits(options.limits)} {
   const FlushDenormals mode;

@@ -1,4 +1,4 @@
-runtime_deps = [model_dep]
+runtime_deps = [model_dep, cuda_dep]
 runtime_dep = declare_dependency(
   link_with: static_library(
     'runtime',
@@ -6,13 +6,17 @@ runtime_dep = declare_dependency(
     'engine.cpp',
     'feeds.cpp',
     'flat_net.cpp',
+    'fuse_maps.cpp',
     'loop_runner.cpp',
     'memory_plan.cpp',
     'options.cpp',
     'plan.cpp',
+    'profile.cpp',
     'program.cpp',
+    'recorder.cpp',
     'report.cpp',
     'session.cpp',
+    'simulation.cpp',
     'strategy.cpp',
     'stream.cpp',
     dependencies: runtime_deps,

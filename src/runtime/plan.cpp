@@ -7,6 +7,7 @@
 #include "ops/op_table.h"
 #include "passes/passes.h"
 #include "runtime/loop_runner.h"
+#include "runtime/accelerator.h"
 
 namespace rondel::runtime {
 namespace {
@@ -136,6 +137,7 @@ std::shared_ptr<const Plan> make_plan(const graph::Model& model, const PlanReque
     if (needed.loop) loop = std::make_shared<const LoopRunner>(needed.loop, target, preferences);
   }
   passes::optimise(b.graph());
+  if (preferences.accelerator && !is_probe) preferences.accelerator->place(b.graph(), target);
   return PortMaker(std::move(b.graph()), std::move(arguments))
       .make(request, is_probe, std::move(loop), target, preferences);
 }

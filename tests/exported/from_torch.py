@@ -106,12 +106,14 @@ class Translator(nn.Module):
         super().__init__()
         self.embed = nn.Embedding(WORDS, FEATURES)
         self.encoder = nn.GRU(FEATURES, UNITS, batch_first=True)
-        self.cell = nn.GRUCell(FEATURES + UNITS, UNITS)
+        self.gates = nn.Linear(FEATURES + 2 * UNITS, 2 * UNITS)
         self.head = nn.Linear(UNITS, WORDS, bias=False)
 
     def step(self, word: Tensor, h: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         weights = torch.bmm(memory, h.unsqueeze(2)).softmax(1)
-        h = self.cell(torch.cat([self.embed(word), (weights * memory).sum(1)], 1), h)
+        seen = torch.cat([self.embed(word), (weights * memory).sum(1), h], 1)
+        update, candidate = self.gates(seen).chunk(2, 1)
+        h = h + update.sigmoid() * ((4 * candidate).tanh() - h)
         return self.head(h).argmax(1), h
 
     def forward(self, words: Tensor) -> tuple[Tensor, Tensor]:
