@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "ops/arithmetic.h"
+#include "ops/cast.h"
 #include "ops/matmul_kernel.h"
 #include "ops/movement.h"
 #include "ops/op_table.h"
-#include "ops/cast.h"
 #include "ops/plain.h"
 
 namespace rondel::ops {

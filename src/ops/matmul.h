@@ -30,8 +30,8 @@ struct MatMul final : ActivatedPrimitive {
 // NumPy's matmul. Throws Error unless the shapes fit.
 ValueId matmul(Builder& b, ValueId x, ValueId y, bool y_is_transposed = false);
 
-// x · weightsᵀ + bias, with weights of [columns, depth]. For float32 the bias may be absent. It takes
-// its mask from the builder's origin.
+// x · weightsᵀ + bias, with weights of [columns, depth]. For float32 the bias may be absent. It
+// takes its mask from the builder's origin.
 ValueId linear(Builder& b, ValueId x, ValueId weights, ValueId bias, Index gates = 0);
 
 // How a cell's weights of [gates · units, depth] are packed.

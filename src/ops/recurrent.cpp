@@ -138,13 +138,14 @@ Values run_direction(Builder& b, const Layer& layer, const Cell& cell, Index dir
     const ValueId live =
         lengths == kAbsent ? kAbsent : less(body, timestep(body, layer.steps, flow), lengths);
     body.origin.mask = live;
-    const Values seen = layer.is_quantised ? Values{requantised(body, states[0]), states[1]} : states;
+    const Values seen =
+        layer.is_quantised ? Values{requantised(body, states[0]), states[1]} : states;
     Values next = cell.step(body, in[0], {in[1], in[2], in[3], in[4], in[5]}, seen);
     body.origin.mask = kAbsent;
     ValueId y = slice(body, next[0], 1, real_units);
     if (live != kAbsent) y = where(body, live, y, like(body, y, 0));
     const bool is_kept = live == kAbsent || (cell.keeps_masked_rows(body) && !layer.is_quantised);
-    for (std::size_t i = 0; i < next.size() && !is_kept;         ++i)
+    for (std::size_t i = 0; i < next.size() && !is_kept; ++i)
       next[i] = where(body, live, next[i], states[i]);
     std::vector<Port> outputs{{y, flow}};
     for (const ValueId state : next) outputs.push_back({state, Flow::kState});

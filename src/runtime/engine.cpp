@@ -5,8 +5,8 @@
 #include "base/memory.h"
 #include "model/placement.h"
 #include "passes/passes.h"
-#include "runtime/loop_runner.h"
 #include "runtime/accelerator.h"
+#include "runtime/loop_runner.h"
 #include "sched/cpu_count.h"
 #include "sched/pool.h"
 

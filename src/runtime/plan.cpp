@@ -6,8 +6,8 @@
 #include "base/fail.h"
 #include "ops/op_table.h"
 #include "passes/passes.h"
-#include "runtime/loop_runner.h"
 #include "runtime/accelerator.h"
+#include "runtime/loop_runner.h"
 
 namespace rondel::runtime {
 namespace {

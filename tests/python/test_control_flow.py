@@ -165,7 +165,12 @@ def test_scan_of_opset_8_has_a_batch_axis(direction):
         (lambda b, s, x, y: [s], 3, {"scan_input_directions": [0, 2]}, "must be 0 or 1"),
         (lambda b, s, x, y: [s], 3, {"scan_input_axes": [0]}, "2 values in scan_input_axes"),
         (lambda b, s, x, y: [b.op("Concat", s, x, axis=0)], 3, {}, "keep a state as"),
-        (lambda b, s, x, y: [b.op("Reshape", s, b.op("Cast", x, to=7))], 3, {}, "inside the body of a Scan"),
+        (
+            lambda b, s, x, y: [b.op("Reshape", s, b.op("Cast", x, to=7))],
+            3,
+            {},
+            "inside the body of a Scan",
+        ),
     ],
 )
 def test_scan_refusals(body, second_length, attributes, cause):

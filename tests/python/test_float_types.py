@@ -16,7 +16,9 @@ def convert(graph, code):
     attributes = [(node, a) for node in graph.node for a in node.attribute]
     for tensor in [*graph.initializer, *(a.t for _, a in attributes)]:
         if tensor.data_type == TensorProto.FLOAT:
-            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(dtype), tensor.name))
+            tensor.CopyFrom(
+                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(dtype), tensor.name)
+            )
     for info in [*graph.input, *graph.output]:
         if info.type.tensor_type.elem_type == TensorProto.FLOAT:
             info.type.tensor_type.elem_type = code
@@ -28,7 +30,9 @@ def convert(graph, code):
 
 
 # Float64 is as near to the framework's float32 as that is to the truth. Float16 has 11 bits.
-@pytest.mark.parametrize(("code", "tolerance"), [(TensorProto.DOUBLE, 2e-6), (TensorProto.FLOAT16, 5e-3)])
+@pytest.mark.parametrize(
+    ("code", "tolerance"), [(TensorProto.DOUBLE, 2e-6), (TensorProto.FLOAT16, 5e-3)]
+)
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_exported_models(path, code, tolerance):
     model, dtype = onnx.load(path), onnx.helper.tensor_dtype_to_np_dtype(code)
@@ -47,7 +51,9 @@ def test_every_float16_converts_both_ways_as_in_numpy():
     with np.errstate(all="ignore"):
         wide = halves.astype(np.float64)
         between = (wide[1:] + wide[:-1]) / 2
-        doubles = np.concatenate([wide, between, between * (1 + 1e-12), [65519.9, 65520, 1e-30, 1e300]])
+        doubles = np.concatenate(
+            [wide, between, between * (1 + 1e-12), [65519.9, 65520, 1e-30, 1e300]]
+        )
         expected = [halves.astype(np.float32), doubles.astype(np.float16)]
     net = Net()
     outputs = net.op("Cast", net.feed(halves), to=1), net.op("Cast", net.feed(doubles), to=10)

@@ -15,7 +15,11 @@ def model_of(nodes, *functions, overloads=()):
     text = '<ir_version: 10, opset_import: ["": 21, "own": 1]>\n'
     text += f"graph (float[3] x) => (float[3] y) {{ {nodes} }}\n"
     for index, function in enumerate(functions):
-        text += HEADER.format(f', overload: "{overloads[index]}"' if overloads else "") + function + "\n"
+        text += (
+            HEADER.format(f', overload: "{overloads[index]}"' if overloads else "")
+            + function
+            + "\n"
+        )
     return onnx.parser.parse_model(text).SerializeToString()
 
 
@@ -56,14 +60,19 @@ def test_overloads():
 
 
 def doubling(levels):
-    calls = [f"F{i} (a) => (b) {{ t = own.F{i + 1}(a) \n b = own.F{i + 1}(t) }}" for i in range(levels)]
+    calls = [
+        f"F{i} (a) => (b) {{ t = own.F{i + 1}(a) \n b = own.F{i + 1}(t) }}" for i in range(levels)
+    ]
     return [*calls, f"F{levels} (a) => (b) {{ b = Neg(a) }}"]
 
 
 @pytest.mark.parametrize(
     ("functions", "cause"),
     [
-        (["F0 (a) => (b) { b = own.F1(a) }", "F1 (a) => (b) { b = own.F0(a) }"], "'F0': the function calls itself"),
+        (
+            ["F0 (a) => (b) { b = own.F1(a) }", "F1 (a) => (b) { b = own.F0(a) }"],
+            "'F0': the function calls itself",
+        ),
         (["F0 (a) => (b) { b = Neg(x) }"], r"\(Neg\).*/x' is never defined"),
         (["F0 () => (b) { b = Constant <value_int = 1> () }"], "at most 0 inputs"),
         (["F0 (a) => (b) { b = Det(a) }"], "lacks: 'Det'"),
@@ -75,4 +84,6 @@ def doubling(levels):
 )
 def test_refusals(functions, cause):
     with pytest.raises(rondel.Error, match=cause):
-        rondel.Session(model_of("y = own.F0(x)", *functions), limits=rondel.Limits(max_nodes=10_000))
+        rondel.Session(
+            model_of("y = own.F0(x)", *functions), limits=rondel.Limits(max_nodes=10_000)
+        )

@@ -8,9 +8,17 @@ from conftest import ROOT
 FUZZ = ROOT / "tests" / "fuzz"
 
 
-@pytest.mark.parametrize("target", sorted(p.name.removesuffix("_target.cpp") for p in FUZZ.glob("*_target.cpp")))
+@pytest.mark.parametrize(
+    "target", sorted(p.name.removesuffix("_target.cpp") for p in FUZZ.glob("*_target.cpp"))
+)
 def test_corpus(target, build_folder):
     files = sorted((FUZZ / "corpus" / target).iterdir())
-    done = subprocess.run([build_folder / "tests" / "fuzz" / f"fuzz_{target}", *files], capture_output=True, text=True, timeout=60, check=False)
+    done = subprocess.run(
+        [build_folder / "tests" / "fuzz" / f"fuzz_{target}", *files],
+        capture_output=True,
+        text=True,
+        timeout=60,
+        check=False,
+    )
     assert done.returncode == 0, done.stdout[-200:] + done.stderr
     assert len(done.stdout.splitlines()) == len(files) > 0

@@ -54,9 +54,19 @@ def test_in_python_and_on_the_command_line(limit, tmp_path):
     np.savez(tmp_path / "in.npz", **net.feeds)
     with pytest.raises(rondel.Error, match=rf"\({limit}\)"):
         rondel.Session(path, limits=rondel.Limits(**{limit: too_low})).run(None, net.feeds)
-    assert rondel.Session(path, limits=rondel.Limits(**{limit: enough})).run(None, net.feeds)[0].size == 1
+    assert (
+        rondel.Session(path, limits=rondel.Limits(**{limit: enough})).run(None, net.feeds)[0].size
+        == 1
+    )
     for value, status in [(too_low, 1), (enough, 0)]:
-        command = ["rondel", "run", path, "--inputs", tmp_path / "in.npz", f"--{limit.replace('_', '-')}={value}"]
+        command = [
+            "rondel",
+            "run",
+            path,
+            "--inputs",
+            tmp_path / "in.npz",
+            f"--{limit.replace('_', '-')}={value}",
+        ]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         assert (done.returncode, limit in done.stderr) == (status, status == 1)
 
@@ -68,11 +78,18 @@ def test_a_limit_has_a_range(limit, value, morse_model):
         rondel.Model.load(morse_model, rondel.Limits(**{limit: value}))
 
 
-@pytest.mark.parametrize("how", ["initializer", "external", "ConstantOfShape", "Range", "Resize", "DFT"])
+@pytest.mark.parametrize(
+    "how", ["initializer", "external", "ConstantOfShape", "Range", "Resize", "DFT"]
+)
 def test_a_few_bytes_cannot_ask_for_a_terabyte(how, tmp_path):
     count, net = 2**38, Net()
     if how in ["initializer", "external"]:
-        tensor = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[count], data_location=int(how == "external"))
+        tensor = TensorProto(
+            name="w",
+            data_type=TensorProto.FLOAT,
+            dims=[count],
+            data_location=int(how == "external"),
+        )
         net.initializers.append(tensor)
         y = net.op("Neg", "w")
     else:
@@ -105,4 +122,6 @@ def test_constants_that_double_are_stopped_at_load():
     for _ in range(30):
         x = net.op("Concat", x, x, axis=0)
     with pytest.raises(rondel.Error, match="max_memory_bytes"):
-        rondel.Session(net.model(x).SerializeToString(), limits=rondel.Limits(max_memory_bytes=10**6)).run(None, {})
+        rondel.Session(
+            net.model(x).SerializeToString(), limits=rondel.Limits(max_memory_bytes=10**6)
+        ).run(None, {})

@@ -40,7 +40,17 @@ def cell(body, h, row):
 def plan_of(net, outputs, tmp_path):
     (tmp_path / "model.onnx").write_bytes(net.model(*outputs).SerializeToString())
     np.savez(tmp_path / "in.npz", **net.feeds)
-    command = ["rondel", "inspect", "model.onnx", "--inputs", "in.npz", "--threads", "2", "--strategy", "wavefront"]
+    command = [
+        "rondel",
+        "inspect",
+        "model.onnx",
+        "--inputs",
+        "in.npz",
+        "--threads",
+        "2",
+        "--strategy",
+        "wavefront",
+    ]
     return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
 
 
@@ -55,7 +65,9 @@ ROWS = {
     "x[t//2]": lambda body, x: body.op("Gather", x, body.op("Div", body.t, i64(2))),
     "x[t:t+1]": lambda body, x: body.op("Squeeze", window_at(body, x, body.t), ints(0)),
     "(-x)[t]": lambda body, x: body.op("Gather", body.op("Neg", x), body.t),
-    "x[t:t+3]": lambda body, x: body.op("ReduceSum", window_at(body, x, body.t, 3), ints(0), keepdims=0),
+    "x[t:t+3]": lambda body, x: body.op(
+        "ReduceSum", window_at(body, x, body.t, 3), ints(0), keepdims=0
+    ),
 }
 
 
@@ -93,7 +105,11 @@ def test_a_counter_in_the_condition(count, most):
     after = body.op("Add", i, np.int32(1))
     carried = [np.int32(0), net.random(4), net.random(4, 4, scale=0.4)]
     starts = net.op("Less", np.int32(0), end)
-    net.check(*body.loop(net, most and i64(most), starts, carried, [body.op("Less", after, end), after, h, w]))
+    net.check(
+        *body.loop(
+            net, most and i64(most), starts, carried, [body.op("Less", after, end), after, h, w]
+        )
+    )
 
 
 def decoder(net, collect):
@@ -144,7 +160,12 @@ def append(body, items, h):
 def append_if_even(body, items, h):
     yes, no = Net(outer=body), Net(outer=body)
     is_even = body.op("Equal", body.op("Mod", body.t, i64(2)), i64(0))
-    return body.op("If", is_even, then_branch=yes.graph(append(yes, items, h)), else_branch=no.graph(no.op("Identity", items)))
+    return body.op(
+        "If",
+        is_even,
+        then_branch=yes.graph(append(yes, items, h)),
+        else_branch=no.graph(no.op("Identity", items)),
+    )
 
 
 def append_in_a_loop(body, items, h):
@@ -158,12 +179,24 @@ LISTS = {
     "append twice": lambda body, items, h: append(body, append(body, items, h), body.op("Neg", h)),
     "append if": append_if_even,
     "append in a loop": append_in_a_loop,
-    "length": lambda body, items, h: append(body, items, body.op("Mul", h, body.op("Cast", body.op("SequenceLength", items), to=1))),
-    "last": lambda body, items, h: append(body, items, body.op("Add", h, body.op("SequenceAt", items, i64(-1)))),
-    "any item": lambda body, items, h: append(body, items, body.op("Add", h, body.op("SequenceAt", items, body.t))),
+    "length": lambda body, items, h: append(
+        body, items, body.op("Mul", h, body.op("Cast", body.op("SequenceLength", items), to=1))
+    ),
+    "last": lambda body, items, h: append(
+        body, items, body.op("Add", h, body.op("SequenceAt", items, i64(-1)))
+    ),
+    "any item": lambda body, items, h: append(
+        body, items, body.op("Add", h, body.op("SequenceAt", items, body.t))
+    ),
     "prepend": lambda body, items, h: body.op("SequenceInsert", items, h, i64(0)),
-    "replace": lambda body, items, h: append(body, body.op("SequenceErase", items, i64(0)), body.op("Add", h, body.op("SequenceAt", items, i64(0)))),
-    "ragged": lambda body, items, h: append(body, items, body.op("Tile", h, body.op("Unsqueeze", body.t, ints(0)))),
+    "replace": lambda body, items, h: append(
+        body,
+        body.op("SequenceErase", items, i64(0)),
+        body.op("Add", h, body.op("SequenceAt", items, i64(0))),
+    ),
+    "ragged": lambda body, items, h: append(
+        body, items, body.op("Tile", h, body.op("Unsqueeze", body.t, ints(0)))
+    ),
 }
 
 
@@ -175,9 +208,13 @@ def test_carried_sequences(change, is_counted):
     if is_counted:
         rows, body = net.op("SplitToSequence", net.x(5, 2), keepdims=0), Body(net)
         changed = LISTS[change](body, body.sequence(), body.op("SequenceAt", rows, body.t))
-        (items,) = body.loop(net, net.op("SequenceLength", rows), TRUE, [first], [body.going, changed])
+        (items,) = body.loop(
+            net, net.op("SequenceLength", rows), TRUE, [first], [body.going, changed]
+        )
     else:
-        _, items = decoder(net, lambda body, h: ([first], [LISTS[change](body, body.sequence(), h)]))
+        _, items = decoder(
+            net, lambda body, h: ([first], [LISTS[change](body, body.sequence(), h)])
+        )
     net.check(net.op("ConcatFromSequence", items, axis=0), net.op("SequenceLength", items))
 
 
@@ -190,7 +227,11 @@ def test_writing_rows_in_place(read):
     if read:
         row = body.op("Add", row, body.op("ReduceSum", y, ints(0)))
     place = body.op("Reshape", body.op("Mod", body.t, i64(5)), ints(1, 1))
-    net.check(*body.loop(net, i64(7), TRUE, [net.x(6, 4)], [body.going, body.op("ScatterND", y, place, row)]))
+    net.check(
+        *body.loop(
+            net, i64(7), TRUE, [net.x(6, 4)], [body.going, body.op("ScatterND", y, place, row)]
+        )
+    )
 
 
 @pytest.mark.parametrize("how", ["append", "concat", "scatter", "decode"])
@@ -201,7 +242,10 @@ def test_long_loops_take_one_plan_and_no_more_memory_than_their_rows(how):
     row = body.op("Gather", x, body.op("Unsqueeze", body.t, ints(0)))
     going = body.op("Less", row, f32(100)) if how == "decode" else body.going
     if how == "scatter":
-        first, kept = x, body.op("ScatterND", body.parameter(), body.op("Reshape", body.t, ints(1, 1)), row)
+        first, kept = (
+            x,
+            body.op("ScatterND", body.parameter(), body.op("Reshape", body.t, ints(1, 1)), row),
+        )
     elif how == "concat":
         first, kept = np.zeros((0, 1), f32), body.op("Concat", body.parameter(), row, axis=0)
     else:
@@ -243,7 +287,9 @@ def test_loops_and_scans_nest():
     graph = scan.graph(h, scan.op("Neg", h))
     for output in graph.output:  # ONNX Runtime cannot infer their shapes.
         output.type.CopyFrom(graph.input[0].type)
-    net.check(*net.op("Scan", net.x(2, 4), net.x(5, 3, 2, 4), body=graph, num_scan_inputs=1, outputs=2))
+    net.check(
+        *net.op("Scan", net.x(2, 4), net.x(5, 3, 2, 4), body=graph, num_scan_inputs=1, outputs=2)
+    )
 
 
 @pytest.mark.parametrize("kind", ["no condition", "constant", "counter", "data", "nested"])
@@ -251,10 +297,14 @@ def test_an_endless_loop_is_refused(kind):
     net = Net()
     body = Body(net)
     h = body.op("Abs", body.parameter())
-    going = {"counter": body.op("Less", i64(-1), body.t), "data": body.op("Less", f32(-1), h)}.get(kind, body.going)
+    going = {"counter": body.op("Less", i64(-1), body.t), "data": body.op("Less", f32(-1), h)}.get(
+        kind, body.going
+    )
     if kind == "nested":
         inner = Body(body)
-        (h,) = inner.loop(body, i64(60), TRUE, [h], [inner.going, inner.op("Neg", inner.parameter())])
+        (h,) = inner.loop(
+            body, i64(60), TRUE, [h], [inner.going, inner.op("Neg", inner.parameter())]
+        )
     most = i64(60) if kind == "nested" else None
     outputs = body.loop(net, most, None if kind == "no condition" else TRUE, [net.x()], [going, h])
     model = net.model(*outputs).SerializeToString()
@@ -266,8 +316,14 @@ def test_an_endless_loop_is_refused(kind):
     ("output", "cause"),
     [
         (lambda body, x: body.op("Gather", x, body.t), r"\(Gather\).*index from -3 to 2, got 3"),
-        (lambda body, x: window_at(body, x, body.t, 2), r"keep its shape, got \[2\] and then \[1\]"),
-        (lambda body, x: body.op("Squeeze", window_at(body, x, body.t), ints(0)), r"in pass 3.*\(Squeeze\)"),
+        (
+            lambda body, x: window_at(body, x, body.t, 2),
+            r"keep its shape, got \[2\] and then \[1\]",
+        ),
+        (
+            lambda body, x: body.op("Squeeze", window_at(body, x, body.t), ints(0)),
+            r"in pass 3.*\(Squeeze\)",
+        ),
     ],
 )
 def test_a_fault_in_a_later_pass_is_named(output, cause):

@@ -52,7 +52,9 @@ def by_reference(model, inputs):
 
 
 def by_onnx_runtime(model, inputs):
-    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds_of(model, inputs))
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(
+        None, feeds_of(model, inputs)
+    )
 
 
 def by_exact_inverse(model, inputs):
@@ -118,7 +120,10 @@ def test_every_operator_has_a_case():
             yield from (name for a in node.attribute for name in operators_in(a.g))
 
     # ONNX tests these two in its suite of simple models, which runs below.
-    assert {name for case in CASES for name in operators_in(case.model.graph)} | {"ConcatFromSequence", "SequenceErase"} == OPERATORS
+    assert {name for case in CASES for name in operators_in(case.model.graph)} | {
+        "ConcatFromSequence",
+        "SequenceErase",
+    } == OPERATORS
 
 
 def test_onnx_runs_its_own_suite_on_the_backend():
@@ -131,7 +136,10 @@ def test_onnx_runs_its_own_suite_on_the_backend():
 
 def test_the_rest_of_the_backend():
     x = np.float32([1, -2])
-    assert rondel.backend.run_node(helper.make_node("Neg", ["x"], ["y"]), [x])["y"].tolist() == [-1, 2]
+    assert rondel.backend.run_node(helper.make_node("Neg", ["x"], ["y"]), [x])["y"].tolist() == [
+        -1,
+        2,
+    ]
     models = {case.name: case.model for case in ALL_CASES}
     assert rondel.backend.is_compatible(models["test_loop13_seq"])
     assert not rondel.backend.is_compatible(models["test_det_2d"])

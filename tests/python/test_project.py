@@ -1,8 +1,7 @@
 """The docs say what the code does."""
 
 import re
-
-import rondel
+import runpy
 
 
 def test_each_folder_includes_only_what_the_architecture_allows(root):
@@ -18,8 +17,6 @@ def test_each_folder_includes_only_what_the_architecture_allows(root):
             assert included <= uses, file
 
 
-def test_the_docs_list_every_operator(root):
-    text = (root / "docs" / "models.md").read_text()
-    count, names = re.search(r"these (\d+) operators.*?:\n\n(.*?)\.\n\n", text, re.S).groups()
-    assert re.findall(r"\w+", names) == rondel.supported_operators()
-    assert int(count) == len(rondel.supported_operators())
+def test_the_page_of_operators_is_what_the_table_gives(root, capsys):
+    runpy.run_path(str(root / "scripts" / "operators_page.py"), run_name="__main__")
+    assert (root / "docs" / "operators.md").read_text() == capsys.readouterr().out

@@ -11,7 +11,12 @@ import rondel
 from onnx_models import Net, assert_close
 
 WRITES = {
-    "trace_words": {"DynamicQuantizeLSTM", "DynamicQuantizeLinear", "MatMulInteger", "DequantizeLinear"},
+    "trace_words": {
+        "DynamicQuantizeLSTM",
+        "DynamicQuantizeLinear",
+        "MatMulInteger",
+        "DequantizeLinear",
+    },
     "trace_stacked": {"DynamicQuantizeLSTM"},
     "trace_ocr": {"ConvInteger", "MatMulInteger"},
     "keras_translator": {"DynamicQuantizeLSTM", "MatMulInteger"},
@@ -24,7 +29,9 @@ WRITES = {
 def test_quantised_models(name, weight_type, per_channel, tmp_path):
     source, path = ROOT / "tests" / "exported" / f"{name}.onnx", tmp_path / "model.onnx"
     # Without VNNI, ONNX Runtime's products saturate unless the weights keep to 7 bits.
-    quantize_dynamic(onnx.load(source), path, per_channel=per_channel, weight_type=weight_type, reduce_range=True)
+    quantize_dynamic(
+        onnx.load(source), path, per_channel=per_channel, weight_type=weight_type, reduce_range=True
+    )
     assert {node.op_type for node in onnx.load(path).graph.node} >= WRITES[name]
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -34,7 +41,9 @@ def test_quantised_models(name, weight_type, per_channel, tmp_path):
     samples = np.load(source.with_suffix(".npz"))
     feeds = {info.name: samples[f"0.in.{i}"] for i, info in enumerate(oracle.get_inputs())}
     for file in [path, *[tmp_path / "fused.onnx"] * (name == "trace_words")]:
-        for got, wanted in zip(rondel.Session(file).run(None, feeds), oracle.run(None, feeds), strict=True):
+        for got, wanted in zip(
+            rondel.Session(file).run(None, feeds), oracle.run(None, feeds), strict=True
+        ):
             assert_close(got, wanted)
 
 
@@ -44,7 +53,10 @@ def test_long_sums_of_the_largest_products_are_exact(depth):
     x = net.rng.integers(250, 256, (3, depth)).astype(np.uint8)
     w = net.rng.integers(120, 128, (depth, 5)).astype(np.int8)
     expected = (x.astype(np.int64) @ (w.astype(np.int64) + 128)).astype(np.int32)
-    outputs = [net.op("MatMulInteger", net.feed(x), weights, None, np.int8(-128)) for weights in [w, net.feed(w)]]
+    outputs = [
+        net.op("MatMulInteger", net.feed(x), weights, None, np.int8(-128))
+        for weights in [w, net.feed(w)]
+    ]
     net.check(*outputs, expected=[expected, expected])
 
 

@@ -73,7 +73,7 @@ def reference(family, attributes, operands):
             live = t < lengths
             y[t, d, live] = h[d, live] = next_h[live]
             c[d, live] = next_c[live]
-    return [a.astype(np.float32) for a in [y, h, c][: 3 if family == "LSTM" else 2]]
+    return [a.astype(operands[0].dtype) for a in [y, h, c][: 3 if family == "LSTM" else 2]]
 
 
 def layer(net, family, x, units, given=("B", "h", "c"), place=None, **attributes):
@@ -92,6 +92,8 @@ def layer(net, family, x, units, given=("B", "h", "c"), place=None, **attributes
         net.random(d, rows, features, scale=max(features, 1) ** -0.5),
         net.random(d, rows, units, scale=0.4 * units**-0.5),
     ]
+    weights = [a.astype(x.dtype) for a in weights]
+    optional = {name: a if name == "lengths" else a.astype(x.dtype) for name, a in optional.items()}
     for name in optional.keys() - set(given):
         optional[name][...] = steps if name == "lengths" else 0
     expected = reference(family, attributes, [x, *weights, *optional.values()])
@@ -131,6 +133,31 @@ def test_random_layers(family, seed):
     units, attributes = net.pick(1, 3, 8, 13, 33), random_attributes(net, family)
     outputs, expected = layer(net, family, x, units, given, net.either, **attributes)
     net.check(*outputs, expected=expected)
+
+
+@families
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-12)])
+def test_every_attribute_at_random(family, dtype, tolerance):
+    for seed in range(150):
+        net = Net(seed, 22)
+        attributes = random_attributes(net, family)
+        if net.pick(True, False):
+            count = len(USUAL[family]) * (2 if attributes["direction"] == "bidirectional" else 1)
+            # ThresholdedRelu jumps, so rounding could put a sum on its other side.
+            smooth = [name for name in FUNCTIONS if name != "ThresholdedRelu"]
+            attributes["activations"] = [net.pick(*smooth) for _ in range(count)]
+            for name in ["activation_alpha", "activation_beta"]:
+                attributes[name] = [net.between(1, 6) / 16 for _ in range(count)]
+            attributes["clip"] = 1.0  # Unbounded gates would make the state explode.
+        x = net.random(net.between(0, 8), net.between(1, 4), net.between(1, 9)).astype(dtype)
+        given = [name for name in ["B", "lengths", "h", "c", "P"] if net.pick(True, False)]
+        outputs, expected = layer(
+            net, family, x, net.between(1, 20), given, net.either, **attributes
+        )
+        for got, wanted in zip(net.run(*outputs, dtypes=[dtype] * 3), expected, strict=True):
+            np.testing.assert_allclose(
+                got, wanted, rtol=tolerance, atol=tolerance, err_msg=f"seed {seed}", strict=True
+            )
 
 
 @families
