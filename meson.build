@@ -4,12 +4,19 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0.0',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'b_ndebug=if-release'],
+  default_options: [
+    'cpp_std=c++20',
+    'buildtype=release',
+    'warning_level=2',
+    'b_ndebug=if-release',
+    'pkgconfig.relocatable=true',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
+# The linker decides what the shared library and the Python module export.
 add_project_arguments(
-  '-fvisibility=hidden',
+  '-fno-semantic-interposition',
   '-fvisibility-inlines-hidden',
   '-DRONDEL_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp',
@@ -21,10 +28,12 @@ boost = declare_dependency()
 fmt = dependency('fmt', version: '>=9', include_type: 'system')
 highway = dependency('libhwy', version: '>=1.0.3', include_type: 'system')
 threads = dependency('threads')
+zlib = dependency('zlib', include_type: 'system')
 
 public_headers = include_directories('include')
 
 subdir('src')
+subdir('packaging')
 if get_option('tests')
   subdir('bench')
   subdir('examples')

@@ -1,4 +1,4 @@
-graph_deps = [base_dep]
+graph_deps = [base_dep, zlib]
 graph_dep = declare_dependency(
   link_with: static_library(
     'graph',
@@ -8,6 +8,7 @@ graph_dep = declare_dependency(
     'dependency_search.cpp',
     'drawing.cpp',
     'element_codes.cpp',
+    'fingerprint.cpp',
     'graph.cpp',
     'model.cpp',
     dependencies: graph_deps,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct Model {
   // For each input, the initializer of the same name, which stands in when it is not fed.
   std::vector<std::optional<Tensor>> defaults;
   std::vector<TensorInfo> outputs;
+  // That of the file that it was loaded from, for as long as it computes the same.
+  std::optional<std::uint64_t> file_fingerprint{};
 
   [[nodiscard]] std::vector<TensorInfo> required_inputs() const;
 };

@@ -46,6 +46,7 @@ void add_port(std::vector<TensorInfo>& ports, TensorInfo port, std::string_view 
 Model compose(const Model& first, const Model& second,
               const std::map<std::string, std::string>& connections, std::string_view prefix) {
   graph::Model whole = first.contents();
+  whole.file_fingerprint.reset();
   graph::Model tail = second.contents();
   if (!prefix.empty())
     model::rewrite_graphs(tail.graph, [&](graph::Graph& graph) { add_prefix(graph, prefix); });

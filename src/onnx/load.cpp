@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "onnx/file_fingerprint.h"
 #include "onnx/graph_proto.h"
 #include "ops/op_table.h"
 #include "rondel_onnx.pb.h"
@@ -69,7 +70,9 @@ graph::Model load(std::span<const std::byte> bytes,
     refuse_bytes(bytes);
   }
   try {
-    return import_graph(proto, standard_opset(proto), folder);
+    graph::Model model = import_graph(proto, standard_opset(proto), folder);
+    model.file_fingerprint = fingerprint_of_file(bytes, proto.graph(), folder);
+    return model;
   } catch (const Error& error) {
     // Its user should learn of these now, and they are often what brought the unsupported form.
     std::set<std::string> missing;

@@ -18,6 +18,7 @@ onnx_deps = [ops_dep, protobuf]
 onnx_dep = declare_dependency(
   link_with: static_library(
     'onnx',
+    'file_fingerprint.cpp',
     'graph_proto.cpp',
     'load.cpp',
     'tensor_proto.cpp',

@@ -1,0 +1,36 @@
+#include "onnx/file_fingerprint.h"
+
+#include "graph/fingerprint.h"
+#include "onnx/tensor_proto.h"
+#include "rondel_onnx.pb.h"
+
+namespace rondel::onnx {
+namespace {
+
+void add_external_tensors(graph::Digest& digest, const rondel_onnx::GraphProto& graph,
+                          const std::optional<std::filesystem::path>& folder) {
+  const auto add = [&](const rondel_onnx::TensorProto& tensor) {
+    if (tensor.data_location() == rondel_onnx::TensorProto::EXTERNAL)
+      digest.add(read_tensor(tensor, folder).bytes());
+  };
+  for (const auto& tensor : graph.initializer()) add(tensor);
+  for (const auto& node : graph.node()) {
+    for (const auto& attribute : node.attribute()) {
+      add(attribute.t());
+      add_external_tensors(digest, attribute.g(), folder);
+    }
+  }
+}
+
+}  // namespace
+
+std::uint64_t fingerprint_of_file(std::span<const std::byte> bytes,
+                                  const rondel_onnx::GraphProto& graph,
+                                  const std::optional<std::filesystem::path>& folder) {
+  graph::Digest digest;
+  digest.add(bytes);
+  add_external_tensors(digest, graph, folder);
+  return digest.fingerprint();
+}
+
+}  // namespace rondel::onnx
