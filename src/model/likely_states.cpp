@@ -43,9 +43,11 @@ std::map<std::string, std::string> Model::likely_states() const {
       return is_a_word && inputs.size() > 1 && stem_of(output.name) == stem;
     });
   }
-  // Failing a name, the same fixed shape. The first input is the signal, which an output may match
-  // too.
-  for (std::size_t i = 1; i < inputs.size(); ++i) {
+  // Failing a name, the same fixed shape. The first input that is left is the signal, which an
+  // output may match too.
+  std::size_t signal = 0;
+  while (signal < inputs.size() && pairs.contains(inputs[signal].name)) ++signal;
+  for (std::size_t i = signal + 1; i < inputs.size(); ++i) {
     claim_if_alone(inputs[i], [&](const TensorInfo& output) {
       return describe_type(output) == describe_type(inputs[i]);
     });
