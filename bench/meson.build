@@ -2,3 +2,4 @@ google_benchmark = dependency('benchmark', include_type: 'system')
 
 executable('executor_bench', 'executor_bench.cpp', dependencies: [sched_dep, google_benchmark])
 executable('toolkit_bench', 'toolkit_bench.cpp', dependencies: [rondel_dep, google_benchmark])
+executable('stream_bench', 'stream_bench.cpp', dependencies: [rondel_dep, google_benchmark])

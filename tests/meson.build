@@ -18,8 +18,10 @@ test(
     'model/model_test.cpp',
     'ops/custom_test.cpp',
     'ops/division_test.cpp',
+    'runtime/c_api_test.cpp',
     'runtime/plan_test.cpp',
     'runtime/session_test.cpp',
+    'runtime/stream_test.cpp',
     'sched/cpu_count_test.cpp',
     'sched/gang_test.cpp',
     'sched/hazards_test.cpp',
@@ -37,3 +39,5 @@ test(
   ),
   timeout: 600,
 )
+
+subdir('runtime')

@@ -39,14 +39,36 @@ void add_inspect(CLI::App& app, rondel::cli::InspectCommand& command) {
 }
 
 void add_run(CLI::App& app, rondel::cli::RunCommand& command) {
-  CLI::App* run = app.add_subcommand("run", "Run a model once and print its outputs");
+  CLI::App* run = app.add_subcommand("run", "Run a model and print its outputs");
   run->add_option("MODEL", command.model, "An ONNX file")->required();
   run->add_option("--inputs", command.inputs_file, "Inputs by name")->type_name("FILE.npz");
-  run->add_option("--input", command.named_inputs, "One input, from a .npy or .npz file")
+  run->add_option("--input", command.named_inputs,
+                  "One input: .npy, .npz, WAV, FLAC, CSV or a number")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
-  run->add_option("--output", command.output_file, "Save the outputs by name")
-      ->type_name("FILE.npz");
+  run->add_option("--output", command.output_file, "Save the outputs, as .npz or .csv")
+      ->type_name("FILE");
+  run->add_option("--time-axis", command.time_axis, "The input's axis that a signal runs along");
+  run->add_option("--decimal", command.csv.decimal_mark, "A CSV file's decimal mark")
+      ->check(CLI::IsMember({".", ","}));
+  const CLI::Range rows(0, 1 << 28);
+  const CLI::Range some_rows(1, 1 << 28);
+  run->add_option("--skip-lines", command.csv.skip_lines, "The lines above a CSV file's numbers")
+      ->check(rows);
+  CLI::Option* stream = run->add_flag("--stream", command.stream, "Cut the signal into frames");
+  run->add_option("--frame", command.framing.size, "The samples in a frame, apart from its context")
+      ->check(some_rows)
+      ->needs(stream);
+  run->add_option("--hop", command.framing.hop, "From one frame to the next (default: its size)")
+      ->check(some_rows)
+      ->needs(stream);
+  run->add_option("--context", command.framing.context, "Earlier samples in front of each frame")
+      ->check(rows)
+      ->needs(stream);
+  run->add_option("--state", command.states, "A state and what feeds it, or none (default: infer)")
+      ->type_name("INPUT=OUTPUT")
+      ->allow_extra_args(false)
+      ->needs(stream);
   add_session_options(*run, command.options);
   run->callback([&command] { command.execute(); });
 }

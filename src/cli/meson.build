@@ -1,16 +1,22 @@
 rondel_command = executable(
   'rondel',
   'array_files.cpp',
+  'audio.cpp',
+  'csv_reader.cpp',
+  'csv_writer.cpp',
   'inspect_command.cpp',
   'main.cpp',
   'npy.cpp',
   'run_command.cpp',
   'sample_feeds.cpp',
+  'signal_layout.cpp',
+  'stream_run.cpp',
   dependencies: [
     rondel_dep,
     fmt,
     dependency('CLI11', include_type: 'system'),
     dependency('libzip', include_type: 'system'),
+    dependency('sndfile', include_type: 'system'),
   ],
   install: true,
 )
