@@ -13,6 +13,9 @@ enum class ErrorCode {
   kInvalidArgument,  // An option or argument is out of range.
   kLimitExceeded,    // A stated limit was passed, or memory ran out.
   kOperatorFailed,   // An operator threw something other than an Error.
+  kCancelled,        // The caller asked the run to stop.
+  kTimedOut,         // The run passed its deadline.
+  kInvalidSnapshot,  // A snapshot is damaged, or belongs to another model.
 };
 
 // Every refusal. The code is for programs; what() names the node, operator and cause for people.

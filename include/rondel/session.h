@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <exception>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -12,6 +15,7 @@
 #include "rondel/model.h"
 #include "rondel/options.h"
 #include "rondel/plan_report.h"
+#include "rondel/run_options.h"
 #include "rondel/stream.h"
 #include "rondel/tensor.h"
 #include "rondel/tensor_info.h"
@@ -21,6 +25,9 @@ namespace rondel {
 namespace runtime {
 class Engine;
 }
+
+// Gets null and the outputs, or the exception that ended the run. It must not throw.
+using RunCallback = std::function<void(std::exception_ptr, std::vector<Tensor>)>;
 
 // A loaded model. Any number of threads may call one Session at once, and copies share the model.
 // Every failure is an Error, and leaves the session as it was.
@@ -42,13 +49,27 @@ class Session {
   [[nodiscard]] std::vector<Tensor> run(const NamedTensors& feeds) const;
   // The named outputs, or all of them if none is named.
   [[nodiscard]] std::vector<Tensor> run(const std::vector<std::string>& output_names,
-                                        const NamedTensors& feeds) const;
+                                        const NamedTensors& feeds,
+                                        const RunOptions& options = {}) const;
+  // Returns at once. A thread of the session's runs the model and then calls `done`, exactly once,
+  // even if every copy of the session has gone by then. Borrowed feeds must last until that call.
+  void run_async(NamedTensors feeds, RunCallback done, RunOptions options = {}) const;
 
   // The plan that run() would use. It runs only what the plan's shapes and branches depend on.
   [[nodiscard]] PlanReport explain(const NamedTensors& feeds) const;
 
-  // Carries a streaming model's state from call to call.
+  // Carries a model's state from call to call. It infers the pairs of state inputs and outputs, and
+  // throws Error, listing the candidates, if they are in doubt.
+  [[nodiscard]] Stream stream() const;
+  // With these pairs. With none, the model is taken to be exported on whole sequences, and the
+  // stream keeps what makes chunks of any length give what one long call gives. Throws Error,
+  // naming the node, if such a model looks ahead in time.
   [[nodiscard]] Stream stream(const StatePairs& states) const;
+  // The same, where the model leaves it in doubt which axes of its inputs are time.
+  [[nodiscard]] Stream stream_along(const TimeAxes& time_axes) const;
+
+  // Tells this model from others, whatever the options. Snapshots hold it.
+  [[nodiscard]] std::uint64_t fingerprint() const noexcept;
 
   // The most that one call uses.
   [[nodiscard]] int threads() const noexcept;

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "csv_reader.h"
 #include "rondel/options.h"
+#include "stream_run.h"
 
 namespace rondel::cli {
 
@@ -13,6 +16,11 @@ struct RunCommand {
   std::vector<std::string> named_inputs;  // Each is NAME=FILE, and overrides inputs_file.
   std::string output_file;
   SessionOptions options;
+  CsvHints csv;
+  std::optional<std::int64_t> time_axis;
+  bool stream = false;
+  std::vector<std::string> states;  // Each is INPUT=OUTPUT.
+  Framing framing;
 
   // Prints a line for each output.
   void execute() const;

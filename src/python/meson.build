@@ -22,6 +22,7 @@ nanobind = static_library(
   ),
   cpp_args: ['-fno-strict-aliasing', '-w', '-I' + nanobind_root / 'src'],
   dependencies: nanobind_headers,
+  gnu_symbol_visibility: 'hidden',
 )
 
 subdir('rondel')

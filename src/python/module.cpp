@@ -7,11 +7,13 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <mutex>
+#include <array>
 
 #include "arrays.h"
+#include "calls.h"
 #include "model_bindings.h"
 #include "rondel/session.h"
+#include "stream_bindings.h"
 
 namespace rondel::python {
 namespace {
@@ -19,66 +21,65 @@ namespace {
 namespace nb = nanobind;
 using namespace nb::literals;
 
-template <class Work>
-auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
+// It remembers what it was made from, for pickling.
+struct PythonSession : Session {
+  nb::object source;  // An absolute path, bytes, or None for a Model.
+  nb::dict options;
+};
 
-void open_session(Session* self, nb::handle source, std::optional<int> threads,
+void open_session(PythonSession* self, nb::handle source, std::optional<int> threads,
                   const std::string& precision, const std::string& device,
                   std::string_view strategy, std::string_view partition) {
   const SessionOptions options{threads.value_or(0), precision, device, strategy_from_name(strategy),
                                partition_from_name(partition)};
   const Model model = model_from(source);
-  without_gil([&] { return new (self) Session(model, options); });
+  const nb::dict named;
+  named["threads"] = threads;
+  named["precision"] = precision;
+  named["device"] = device;
+  named["strategy"] = strategy;
+  named["partition"] = partition;
+  new (self)
+      PythonSession{without_gil([&] { return Session(model, options); }),
+                    nb::module_::import_("rondel._pickling").attr("remember")(source), named};
 }
 
-nb::list run(const Session& session, const std::optional<std::vector<std::string>>& output_names,
-             nb::handle input_feed) {
+nb::list run(const PythonSession& session,
+             const std::optional<std::vector<std::string>>& output_names, nb::handle input_feed,
+             std::optional<double> timeout, nb::handle cancel) {
   const Feeds feeds(input_feed, session.get_inputs());
+  const std::vector<std::string> all;
   nb::list arrays;
-  for (Tensor& output : without_gil([&] {
-         return output_names ? session.run(*output_names, feeds.tensors())
-                             : session.run(feeds.tensors());
+  for (Tensor& output : Interruptions(timeout, cancel).run([&](const RunOptions& options) {
+         return session.run(output_names ? *output_names : all, feeds.tensors(), options);
        })) {
     arrays.append(to_array(std::move(output)));
   }
   return arrays;
 }
 
-// Without the GIL two Python threads could be in one stream at once, so each has a lock.
-class SharedStream {
- public:
-  SharedStream(const Session& session, const StatePairs& states)
-      : session_(session), stream_(session.stream(states)) {}
-
-  template <NamedTensors (Stream::*kPush)(const NamedTensors&)>
-  nb::dict push(nb::handle input_feed) {
-    const Feeds feeds(input_feed, session_.get_inputs());
-    nb::dict arrays;
-    for (auto& [name, output] : locked([&] { return (stream_.*kPush)(feeds.tensors()); })) {
-      arrays[nb::cast(name)] = to_array(std::move(output));
+// Two codes have subclasses of their own, since callers handle them rather than report them.
+void bind_errors(nb::module_& m) {
+  static std::array<nb::handle, 3> types;  // Never freed, since the translator outlives the module.
+  const auto add = [&](const char* name, const char* doc, nb::handle bases) {
+    const std::string full = std::string("rondel.") + name;
+    const nb::handle type = PyErr_NewExceptionWithDoc(full.c_str(), doc, bases.ptr(), nullptr);
+    m.attr(name) = type;
+    return type;
+  };
+  types[0] = add("Error", "Every refusal. The message names the cause.", PyExc_RuntimeError);
+  types[1] = add("Cancelled", "A call was cancelled.", types[0]);
+  types[2] = add("TimedOut", "A call passed its timeout.", types[0]);
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      nb::handle type = types[error.code() == ErrorCode::kCancelled ? 1 : 0];
+      if (error.code() == ErrorCode::kTimedOut) type = types[2];
+      PyErr_SetString(type.ptr(), error.what());
     }
-    return arrays;
-  }
-
-  void reset() {
-    locked([&] { stream_.reset(); });
-  }
-
- private:
-  template <class Work>
-  std::invoke_result_t<Work> locked(const Work& work) {
-    const nb::gil_scoped_release released;
-    const std::lock_guard lock(mutex_);
-    return work();
-  }
-
-  Session session_;
-  Stream stream_;
-  std::mutex mutex_;
-};
+  });
+}
 
 nb::object shape_of(const TensorInfo& info) {
   if (!info.shape) return nb::none();
@@ -100,9 +101,7 @@ std::string onnx_type_of(const TensorInfo& info) {
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the macro's own signature.
 NB_MODULE(_core, m) {
-  const nb::exception<Error> error(m, "Error", PyExc_RuntimeError);
-  error.attr("__module__") = "rondel";
-  error.attr("__doc__") = "Every refusal. The message names the cause.";
+  bind_errors(m);
   m.attr("__version__") = version();
   m.def("supported_operators", supported_operators, "The ONNX operators that rondel has, sorted.");
 
@@ -118,29 +117,33 @@ NB_MODULE(_core, m) {
       });
 
   bind_model(m);
+  bind_stream(m);
 
-  nb::class_<SharedStream>(m, "Stream", "One signal's way through a streaming model.")
-      .def("push", &SharedStream::push<&Stream::push>, "feeds"_a.none(),
-           "Takes the inputs that are not state, and returns the outputs that are not.")
-      .def("push_many", &SharedStream::push<&Stream::push_many>, "stacked_feeds"_a.none(),
-           "Many pushes, stacked on a new leading axis, as are the outputs.")
-      .def("reset", &SharedStream::reset, "Sets the state back to zeros.");
-
-  nb::class_<Session>(m, "Session",
-                      "A loaded ONNX model. Any number of threads may call it at once.")
+  nb::class_<PythonSession>(m, "Session",
+                            "A loaded ONNX model. Any number of threads may call it at once.")
       .def("__init__", open_session, "path_or_bytes"_a.none(), "threads"_a = nb::none(),
            "precision"_a = "fp32", "device"_a = "cpu", nb::kw_only(), "strategy"_a = "auto",
            "partition"_a = "chains")
-      .def("run", run, "output_names"_a.none(), "input_feed"_a.none(),
+      .def("run", run, "output_names"_a.none(), "input_feed"_a.none(), nb::kw_only(),
+           "timeout"_a = nb::none(), "cancel"_a = nb::none(),
            "The named outputs, or all of them for None, as a list of arrays.")
       .def("get_inputs", &Session::get_inputs, nb::rv_policy::copy)
       .def("get_outputs", &Session::get_outputs, nb::rv_policy::copy)
       .def(
           "stream",
-          [](const Session& session, const StatePairs& states) {
-            return new SharedStream(session, states);
+          [](const PythonSession& session, const std::optional<StatePairs>& states,
+             const std::optional<TimeAxes>& time_axes) {
+            return open_stream(session, states, time_axes);
           },
-          "states"_a, "A Stream. `states` maps each state input to the output that feeds it.")
+          "states"_a = nb::none(), nb::kw_only(), "time_axes"_a = nb::none(),
+          "A Stream. `states` maps each state input to the output that feeds it, and is inferred "
+          "if left out. With none, the model is taken to be exported on whole sequences.")
+      .def("__reduce__",
+           [](const PythonSession& session) {
+             return nb::module_::import_("rondel._pickling")
+                 .attr("reduce")(session.source, session.options, session.fingerprint());
+           })
+      .def_prop_ro("fingerprint", &Session::fingerprint, "Tells this model from others.")
       .def_prop_ro("threads", &Session::threads, "The most threads that one call uses.")
       .def_prop_ro("instruction_set", &Session::instruction_set, "'avx512', 'avx2' or 'portable'.");
 }

@@ -2,7 +2,7 @@
 
 #include "base/fail.h"
 #include "base/flush_denormals.h"
-#include "base/memory.h"
+#include "graph/fingerprint.h"
 #include "model/placement.h"
 #include "passes/passes.h"
 #include "sched/cpu_count.h"
@@ -37,14 +37,9 @@ int checked_threads(const SessionOptions& options) {
 
 }  // namespace
 
-struct Engine::Workspace {
-  Arena arena;
-
-  std::vector<ops::Operand> operands;
-};
-
 Engine::Engine(graph::Model model, const SessionOptions& options)
     : model_(std::move(model)),
+      fingerprint_(graph::fingerprint_of(model_)),
       required_(model_.required_inputs()),
       preferences_{options.strategy, options.partition},
       target_{kernels::select_kernels(), weights_, checked_threads(options),
@@ -56,60 +51,32 @@ Engine::Engine(graph::Model model, const SessionOptions& options)
 
 Engine::~Engine() = default;
 
-std::shared_ptr<const Plan> Engine::resolve(PlanRequest& request, std::vector<bool>* probed) const {
+std::shared_ptr<const Plan> Engine::resolve(PlanRequest& request, const ops::RunContext* context,
+                                            std::vector<Probe>* probes) const {
   for (;;) {
     std::shared_ptr<const Plan> plan = plans_.get(request.key(), [&] {
       const FlushDenormals mode;
-      return make_plan(model_, request, target_, preferences_);
+      ops::Target target = target_;
+      if (request.on_one_thread) target.threads = 1;
+      return make_plan(request.rewritten != nullptr ? *request.rewritten : model_, request, target,
+                       preferences_);
     });
     if (!plan->is_probe) return plan;
     if (request.answers.size() == kMostProbes) {
       fail(ErrorCode::kLimitExceeded,
            "more than {} shapes or branches depend on the inputs' values", kMostProbes);
     }
-    for (const int input : plan->inputs) {
-      if (probed != nullptr) (*probed)[input] = true;
-    }
-    request.answers.push_back(execute(*plan, request.inputs)[0]);
+    request.answers.push_back(execute(*plan, request.inputs, context)[0]);
+    if (probes != nullptr) probes->push_back({plan, request.answers.back()});
   }
 }
 
 std::vector<Tensor> Engine::execute(const Plan& plan, const Inputs& inputs,
                                     const ops::RunContext* context) const {
-  std::vector<Tensor> outputs;
-  outputs.reserve(plan.output_types.size());
-  for (const TensorType& type : plan.output_types) outputs.emplace_back(type.dtype, type.shape);
-
-  std::unique_ptr<Workspace> workspace;
-  if (const std::lock_guard lock(spare_mutex_); !spare_.empty()) {
-    workspace = std::move(spare_.back());
-    spare_.pop_back();
-  }
-  if (!workspace) workspace = std::make_unique<Workspace>();
-
-  std::vector<ops::Operand>& operands = workspace->operands;
-  operands.clear();
-  // An operand's pointer is not const, but no kernel writes to an input.
-  for (const int input : plan.inputs)
-    operands.push_back({const_cast<std::byte*>(inputs[input]->bytes().data())});
-  for (const int output : plan.outputs)
-    operands.push_back({outputs[output].mutable_bytes().data()});
-  {
-    const FlushDenormals mode;
-    plan.program.run({.inputs = operands.data(),
-                      .outputs = operands.data() + plan.inputs.size(),
-                      .scratch = workspace->arena.reserve(plan.program.arena_bytes()),
-                      .threads = target_.threads,
-                      .context = context});
-  }
-  const std::lock_guard lock(spare_mutex_);
-  spare_.push_back(std::move(workspace));
-  return outputs;
-}
-
-std::vector<Tensor> Engine::run(const Inputs& inputs) const {
-  PlanRequest request{inputs};
-  return execute(*resolve(request), inputs);
+  const auto workspace = lease_workspace();
+  workspace->arguments.assign(inputs.size(), std::nullopt);
+  for (const int input : plan.inputs) workspace->arguments[input] = buffer_of({}, *inputs[input]);
+  return workspace->run_to_tensors(plan, context);
 }
 
 }  // namespace rondel::runtime

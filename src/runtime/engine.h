@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "graph/model.h"
@@ -9,6 +8,9 @@
 #include "rondel/options.h"
 #include "runtime/plan.h"
 #include "runtime/plan_cache.h"
+#include "runtime/run_queue.h"
+#include "runtime/stream_spec.h"
+#include "runtime/workspace.h"
 
 namespace rondel::runtime {
 
@@ -20,34 +22,38 @@ class Engine {
   ~Engine();
 
   [[nodiscard]] const graph::Model& model() const noexcept { return model_; }
+  [[nodiscard]] std::uint64_t fingerprint() const noexcept { return fingerprint_; }
   [[nodiscard]] const std::vector<TensorInfo>& required_inputs() const noexcept {
     return required_;
   }
   [[nodiscard]] const ops::Target& target() const noexcept { return target_; }
+  [[nodiscard]] StreamSpecs& stream_specs() const noexcept { return stream_specs_; }
+  [[nodiscard]] RunQueue& queue() const noexcept { return queue_; }
+
+  // Without a lock, and without allocating once as many calls have been in progress at once.
+  [[nodiscard]] SpareWorkspaces::Lease lease_workspace() const { return spare_.lease(*this); }
 
   // The plan that gives the model's outputs for request.inputs. It runs any probes on the way, adds
-  // their answers to the request, and marks in `probed` the inputs that they read.
+  // their answers to the request, and appends them to `probes`.
   [[nodiscard]] std::shared_ptr<const Plan> resolve(PlanRequest& request,
-                                                    std::vector<bool>* probed = nullptr) const;
+                                                    const ops::RunContext* context = nullptr,
+                                                    std::vector<Probe>* probes = nullptr) const;
 
   // In the order of the plan's output_types.
   [[nodiscard]] std::vector<Tensor> execute(const Plan& plan, const Inputs& inputs,
                                             const ops::RunContext* context = nullptr) const;
 
-  [[nodiscard]] std::vector<Tensor> run(const Inputs& inputs) const;
-
  private:
-  struct Workspace;
-
   graph::Model model_;
+  std::uint64_t fingerprint_;
   std::vector<TensorInfo> required_;
   Preferences preferences_;
   mutable ops::WeightCache weights_;
   ops::Target target_;
   mutable PlanCache plans_;
-  mutable std::mutex spare_mutex_;
-  mutable std::vector<std::unique_ptr<Workspace>>
-      spare_;  // As many as there have been calls at once.
+  mutable SpareWorkspaces spare_;
+  mutable StreamSpecs stream_specs_;
+  mutable RunQueue queue_;
 };
 
 }  // namespace rondel::runtime

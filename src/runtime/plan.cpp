@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "ops/op_table.h"
 #include "passes/passes.h"
+#include "runtime/many_streams.h"
 
 namespace rondel::runtime {
 namespace {
@@ -97,6 +98,9 @@ std::string PlanRequest::key() const {
     if (input) put_bytes(std::as_bytes(std::span(input->shape())));
   }
   put(frames.value_or(-1));
+  put(streams.value_or(-1));
+  put(on_one_thread ? 1 : 0);
+  put(reinterpret_cast<Index>(rewritten));
   put(std::ssize(states));
   put_bytes(std::as_bytes(states));
   put(std::ssize(answers));
@@ -122,6 +126,13 @@ std::shared_ptr<const Plan> make_plan(const graph::Model& model, const PlanReque
     is_probe = true;
   }
   passes::optimise(b.graph());
+  if (request.streams && !is_probe) {
+    b.graph() = for_many_streams(b.graph(), *request.streams, target);
+    auto input = b.graph().inputs.begin();
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      if (request.inputs[i]) arguments[i] = *input++;
+    }
+  }
   return PortMaker(std::move(b.graph()), std::move(arguments))
       .make(request, is_probe, target, preferences);
 }

@@ -27,6 +27,11 @@ struct PlanRequest {
   // If set, the model runs this many times, with these outputs feeding these inputs.
   std::optional<Index> frames{};
   std::span<const StatePair> states{};
+  // If set, it runs once for each of this many streams, and every input and output has them on a
+  // new leading axis.
+  std::optional<Index> streams{};
+  bool on_one_thread = false;
+  const graph::Model* rewritten = nullptr;  // If set, it stands in for the session's model.
 
   // Equal for requests that one plan serves.
   [[nodiscard]] std::string key() const;

@@ -1,10 +1,15 @@
 #include "rondel/session.h"
 
+#include <algorithm>
+
+#include "base/fail.h"
 #include "onnx/load.h"
 #include "ops/op_table.h"
 #include "runtime/engine.h"
 #include "runtime/feeds.h"
 #include "runtime/report.h"
+#include "runtime/stream_core.h"
+#include "runtime/watch.h"
 
 namespace rondel {
 
@@ -30,24 +35,64 @@ const std::vector<TensorInfo>& Session::get_outputs() const noexcept {
   return engine_->model().outputs;
 }
 
-std::vector<Tensor> Session::run(const NamedTensors& feeds) const {
-  return engine_->run(runtime::bind_feeds(engine_->model(), feeds));
-}
+std::vector<Tensor> Session::run(const NamedTensors& feeds) const { return run({}, feeds); }
 
 std::vector<Tensor> Session::run(const std::vector<std::string>& output_names,
-                                 const NamedTensors& feeds) const {
-  if (output_names.empty()) return run(feeds);
-  std::vector<int> wanted;
-  wanted.reserve(output_names.size());
-  for (const std::string& name : output_names)
-    wanted.push_back(graph::index_of(get_outputs(), name, "output"));
-  const std::vector<Tensor> all = run(feeds);
+                                 const NamedTensors& feeds, const RunOptions& options) const {
+  const auto place_of = [&](const std::string& name) {
+    return graph::index_of(get_outputs(), name, "output");
+  };
+  std::ranges::for_each(output_names, place_of);
+  const runtime::Watch watch(options);
+  const auto workspace = engine_->lease_workspace();
+  runtime::bind_arguments(engine_->model(), workspace->view(feeds), workspace->arguments);
+  const std::shared_ptr<const runtime::Route> route = workspace->route({}, watch.context());
+  const runtime::Plan& plan = *route->plan;
+  if (output_names.empty()) return workspace->run_to_tensors(plan, watch.context());
+
   std::vector<Tensor> outputs;
-  outputs.reserve(wanted.size());
-  for (const int index : wanted) outputs.push_back(all[index]);
+  outputs.reserve(output_names.size());
+  workspace->clear_results(plan);
+  for (const std::string& name : output_names) {
+    const auto first = std::ranges::find(output_names, name) - output_names.begin();
+    outputs.push_back(first < std::ssize(outputs) ? outputs[first]
+                                                  : workspace->new_result(plan, place_of(name)));
+  }
+  workspace->run(plan, watch.context());
   return outputs;
 }
 
+void Session::run_async(NamedTensors feeds, RunCallback done, RunOptions options) const {
+  if (!done) fail(ErrorCode::kInvalidArgument, "expected a callback, got an empty function");
+  engine_->queue().post([session = *this, feeds = std::move(feeds), done = std::move(done),
+                         options = std::move(options)] {
+    std::exception_ptr error;
+    std::vector<Tensor> outputs;
+    try {
+      outputs = session.run({}, feeds, options);
+    } catch (...) {
+      error = std::current_exception();
+    }
+    done(std::move(error), std::move(outputs));
+  });
+}
+
+Stream Session::stream() const {
+  return Stream(
+      std::make_unique<runtime::StreamCore>(engine_, engine_->stream_specs().inferred(*engine_)));
+}
+
+Stream Session::stream(const StatePairs& states) const {
+  return Stream(std::make_unique<runtime::StreamCore>(
+      engine_, engine_->stream_specs().get(*engine_, states, {})));
+}
+
+Stream Session::stream_along(const TimeAxes& time_axes) const {
+  return Stream(std::make_unique<runtime::StreamCore>(
+      engine_, engine_->stream_specs().get(*engine_, {}, time_axes)));
+}
+
+std::uint64_t Session::fingerprint() const noexcept { return engine_->fingerprint(); }
 int Session::threads() const noexcept { return engine_->target().threads; }
 std::string_view Session::instruction_set() const noexcept {
   return engine_->target().kernels.name;

@@ -1,217 +1,145 @@
 #include "rondel/stream.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/fail.h"
-#include "rondel/session.h"
-#include "runtime/engine.h"
-#include "runtime/feeds.h"
+#include "runtime/stream_core.h"
+#include "runtime/watch.h"
 
 namespace rondel {
 namespace {
 
-using runtime::Inputs;
-using runtime::StatePair;
+using runtime::StreamCore;
+using runtime::StreamState;
+using runtime::Workspace;
 
-Index count_frames(const NamedTensors& stacked) {
-  if (stacked.empty())
-    fail(ErrorCode::kInvalidInput, "expected a stacked input to count the frames of, got none");
-  const auto& [first_name, first] = *stacked.begin();
-  for (const auto& [name, tensor] : stacked) {
-    if (tensor.shape()[0] != first.shape()[0]) {
-      fail(ErrorCode::kInvalidInput, "input {}: expected {} frames, as {} has, got {}", quote(name),
-           first.shape()[0], quote(first_name), tensor.shape()[0]);
+// A strided convolution keeps a varying number of samples, and each number needs a plan.
+constexpr std::size_t kMostPreparedPushes = 256;
+
+template <class Work>
+auto with_workspace(StreamCore& core, const Work& work) {
+  return core.reserved ? work(core.reserved->workspace) : work(*core.engine->lease_workspace());
+}
+
+// Pushes the same feeds to `trial` until its states have shapes that they had before.
+void rehearse(const StreamCore& core, StreamState trial, Workspace& workspace,
+              std::span<const InputBuffer> feeds, StreamState& real) {
+  std::vector<std::vector<TensorType>> seen;
+  do {
+    if (seen.size() == kMostPreparedPushes) {
+      fail(ErrorCode::kLimitExceeded,
+           "with feeds of these shapes the state takes more than {} shapes; push longer chunks, or "
+           "a multiple of the model's stride",
+           kMostPreparedPushes);
     }
-  }
-  return first.shape()[0];
-}
-
-// Zeros stand for the frame of an empty stack, whose outputs still need their shapes.
-Inputs frame_of(Inputs stacked, Index frame) {
-  for (std::optional<Tensor>& input : stacked) {
-    if (!input) continue;
-    const Shape shape = without_axis(input->shape(), 0);
-    input = input->shape()[0] == 0 ? Tensor::zeros(input->dtype(), shape)
-                                   : input->view(shape, frame * product(shape));
-  }
-  return stacked;
-}
-
-bool frames_are_equal(const Tensor& stacked) {
-  const std::span<const std::byte> bytes = stacked.bytes();
-  return bytes.empty() || std::equal(bytes.begin() + std::ssize(bytes) / stacked.shape()[0],
-                                     bytes.end(), bytes.begin());
+    if (trial.types()) seen.push_back(*trial.types());
+    core.bind(workspace, feeds);
+    const auto route = trial.attach(core.spec, workspace, nullptr);
+    workspace.clear_results(*route->plan);
+    workspace.run(*route->plan, nullptr);
+    trial.advance(core.spec, route->states, workspace.results);
+    real.reserve(route->states);
+  } while (std::ranges::count(seen, *trial.types()) == 0);
 }
 
 }  // namespace
 
-class Stream::Impl {
- public:
-  Impl(std::shared_ptr<const runtime::Engine> engine, const StatePairs& names)
-      : engine_(std::move(engine)), model_(engine_->model()) {
-    if (names.empty()) {
-      fail(ErrorCode::kInvalidArgument,
-           "expected each state input with the output that feeds it, got no pair");
-    }
-    for (const auto& [input, output] : names) {
-      pairs_.push_back({graph::index_of(model_.inputs, input, "input"),
-                        graph::index_of(model_.outputs, output, "output")});
-      if (!model_.inputs[pairs_.back().input].shape) {
-        fail(ErrorCode::kUnsupported, "state {} has no declared shape to start from", quote(input));
-      }
-    }
-  }
-
-  NamedTensors push(const NamedTensors& feeds) {
-    const Inputs inputs = runtime::bind_feeds(model_, feeds, pairs_);
-    return finish(step(inputs, states_for(inputs)));
-  }
-
-  NamedTensors push_many(const NamedTensors& feeds) {
-    Inputs stacked = runtime::bind_feeds(model_, feeds, pairs_, true);
-    const Index frames = count_frames(feeds);
-    const std::vector<Tensor> states = states_for(frame_of(stacked, 0));
-    const Inputs first = with_states(frame_of(stacked, 0), states);
-    runtime::PlanRequest request{first};
-    std::vector<bool> probed(first.size(), false);
-    check_states(engine_->resolve(request, &probed)->output_types, states);
-
-    // One plan serves every frame only if all of them would give its probes the same answers.
-    for (std::size_t i = 0; i < probed.size() && frames > 1; ++i) {
-      if (probed[i] && !(stacked[i] && frames_are_equal(*stacked[i])))
-        return finish(step_each(stacked, frames, states));
-    }
-    request.frames = frames;
-    request.states = pairs_;
-    return finish(
-        engine_->execute(*engine_->resolve(request), with_states(std::move(stacked), states)));
-  }
-
-  void reset() noexcept { states_.clear(); }
-
- private:
-  [[nodiscard]] bool is_state(int output) const {
-    return std::ranges::count(pairs_, output, &StatePair::output) > 0;
-  }
-
-  [[nodiscard]] Inputs with_states(Inputs inputs, const std::vector<Tensor>& states) const {
-    for (std::size_t i = 0; i < pairs_.size(); ++i) inputs[pairs_[i].input] = states[i];
-    return inputs;
-  }
-
-  [[nodiscard]] std::vector<Tensor> states_in(const std::vector<Tensor>& outputs) const {
-    std::vector<Tensor> states;
-    for (const StatePair& pair : pairs_) states.push_back(outputs[pair.output]);
-    return states;
-  }
-
-  void check_states(const std::vector<TensorType>& outputs,
-                    const std::vector<Tensor>& states) const {
-    for (std::size_t i = 0; i < pairs_.size(); ++i) {
-      if (outputs[pairs_[i].output] == type_of(states[i])) continue;
-      fail(ErrorCode::kInvalidInput, "state {}: expected output {} to be {} like it, got {}",
-           quote(model_.inputs[pairs_[i].input].name), quote(model_.outputs[pairs_[i].output].name),
-           to_string(type_of(states[i])), to_string(outputs[pairs_[i].output]));
-    }
-  }
-
-  [[nodiscard]] std::vector<Tensor> zero_states(Index free_extent) const {
-    std::vector<Tensor> states;
-    for (const StatePair& pair : pairs_) {
-      const TensorInfo& info = model_.inputs[pair.input];
-      Shape shape;
-      for (const Dimension& dimension : *info.shape)
-        shape.push_back(dimension.extent.value_or(free_extent));
-      states.push_back(Tensor::zeros(info.dtype, std::move(shape)));
-    }
-    return states;
-  }
-
-  // A state's free dimension is the batch, but files do not say which input axis that is. The first
-  // of the inputs' extents with which the model gives its states back unchanged in shape is taken.
-  [[nodiscard]] std::vector<Tensor> states_for(const Inputs& inputs) const {
-    if (!states_.empty()) return states_;
-    Shape candidates{1};
-    for (const std::optional<Tensor>& input : inputs) {
-      if (input) candidates = joined(candidates, input->shape());
-    }
-    std::exception_ptr first_error;
-    for (const Index extent : candidates) {
-      try {
-        std::vector<Tensor> states = zero_states(extent);
-        const Inputs all = with_states(inputs, states);
-        runtime::PlanRequest request{all};
-        check_states(engine_->resolve(request)->output_types, states);
-        return states;
-      } catch (const Error&) {
-        if (!first_error) first_error = std::current_exception();
-      }
-    }
-    std::rethrow_exception(first_error);
-  }
-
-  [[nodiscard]] std::vector<Tensor> step(const Inputs& inputs,
-                                         const std::vector<Tensor>& states) const {
-    const Inputs all = with_states(inputs, states);
-    runtime::PlanRequest request{all};
-    const auto plan = engine_->resolve(request);
-    check_states(plan->output_types, states);
-    return engine_->execute(*plan, all);
-  }
-
-  [[nodiscard]] std::vector<Tensor> step_each(const Inputs& stacked, Index frames,
-                                              std::vector<Tensor> states) const {
-    std::vector<Tensor> results(model_.outputs.size());
-    for (Index frame = 0; frame < frames; ++frame) {
-      const std::vector<Tensor> outputs = step(frame_of(stacked, frame), states);
-      states = states_in(outputs);
-      for (int i = 0; i < std::ssize(outputs); ++i) {
-        const Shape shape = with_axis(outputs[i].shape(), 0, frames);
-        if (is_state(i)) {
-          results[i] = outputs[i];
-          continue;
-        }
-        if (frame == 0) results[i] = Tensor(outputs[i].dtype(), shape);
-        if (shape != results[i].shape()) {
-          fail(ErrorCode::kInvalidInput,
-               "output {} changes shape at frame {}, so it cannot be stacked",
-               quote(model_.outputs[i].name), frame);
-        }
-        std::ranges::copy(outputs[i].bytes(), results[i].mutable_bytes().begin() +
-                                                  frame * std::ssize(outputs[i].bytes()));
-      }
-    }
-    return results;
-  }
-
-  NamedTensors finish(const std::vector<Tensor>& outputs) {
-    NamedTensors named;
-    for (int i = 0; i < std::ssize(outputs); ++i) {
-      if (!is_state(i)) named.emplace(model_.outputs[i].name, outputs[i]);
-    }
-    states_ = states_in(outputs);
-    return named;
-  }
-
-  std::shared_ptr<const runtime::Engine> engine_;
-  const graph::Model& model_;
-  std::vector<StatePair> pairs_;
-  std::vector<Tensor> states_;  // One for each pair, or none before the first push.
-};
-
-Stream Session::stream(const StatePairs& states) const {
-  return Stream(std::make_unique<Stream::Impl>(engine_, states));
+Stream::Stream(std::unique_ptr<StreamCore> core) noexcept : core_(std::move(core)) {}
+Stream::Stream(const Stream& other)
+    : core_(std::make_unique<StreamCore>(other.core_->engine, other.core_->spec)) {
+  core_->state = other.core_->state;
 }
-
-Stream::Stream(std::unique_ptr<Impl> impl) noexcept : impl_(std::move(impl)) {}
+Stream& Stream::operator=(const Stream& other) {
+  if (this != &other) *this = Stream(other);
+  return *this;
+}
 Stream::Stream(Stream&&) noexcept = default;
 Stream& Stream::operator=(Stream&&) noexcept = default;
 Stream::~Stream() = default;
 
-NamedTensors Stream::push(const NamedTensors& feeds) { return impl_->push(feeds); }
-NamedTensors Stream::push_many(const NamedTensors& stacked_feeds) {
-  return impl_->push_many(stacked_feeds);
+NamedTensors Stream::push(const NamedTensors& feeds, const RunOptions& options) {
+  const runtime::Watch watch(options);
+  StreamCore& core = *core_;
+  return with_workspace(core, [&](Workspace& workspace) {
+    core.bind(workspace, workspace.view(feeds));
+    const auto route = core.state.attach(core.spec, workspace, watch.context());
+    NamedTensors outputs = core.new_outputs(workspace, *route->plan);
+    workspace.run(*route->plan, watch.context());
+    core.state.advance(core.spec, route->states, workspace.results);
+    return outputs;
+  });
 }
-void Stream::reset() noexcept { impl_->reset(); }
+
+std::map<std::string, TensorType> Stream::prepare(std::span<const InputBuffer> feeds) {
+  StreamCore& core = *core_;
+  if (!core.reserved) {
+    core.reserved = std::make_unique<StreamCore::Reserved>(
+        StreamCore::Reserved{Workspace(*core.engine, 4 * kMostPreparedPushes)});
+  }
+  core.reserved->restored = core.state.types();
+  Workspace& workspace = core.reserved->workspace;
+  // From the start as well, for the pushes after a reset.
+  rehearse(core, {}, workspace, feeds, core.state);
+  if (core.state.types()) rehearse(core, core.state, workspace, feeds, core.state);
+  core.bind(workspace, feeds);
+  const auto route = core.state.attach(core.spec, workspace, nullptr);
+  std::map<std::string, TensorType> types;
+  for (const int output : core.spec.visible_outputs)
+    types[core.spec.model.outputs[output].name] = route->plan->output_types[output];
+  return types;
+}
+
+void Stream::push_into(std::span<const InputBuffer> feeds, std::span<const OutputBuffer> outputs) {
+  StreamCore& core = *core_;
+  const auto place_of = [&](const OutputBuffer& output) {
+    return graph::index_of(core.spec.model.outputs, output.name, "output");
+  };
+  with_workspace(core, [&](Workspace& workspace) {
+    core.bind(workspace, feeds);
+    const auto route = core.state.attach(core.spec, workspace, nullptr);
+    const runtime::Plan& plan = *route->plan;
+    for (const OutputBuffer& output : outputs) {
+      if (const TensorType& type = plan.output_types[place_of(output)];
+          !runtime::has_type(output, type)) {
+        fail(ErrorCode::kInvalidArgument, "output {}: expected a buffer of {}, got {}",
+             quote(output.name), to_string(type), to_string(runtime::type_of_buffer(output)));
+      }
+      runtime::check_address({output.name, output.dtype, output.shape, output.data}, "output");
+    }
+    // By way of the workspace, so that a failure writes nothing and a buffer may be a feed too.
+    workspace.clear_results(plan);
+    workspace.run(plan, nullptr);
+    core.state.advance(core.spec, route->states, workspace.results);
+    for (const OutputBuffer& output : outputs) {
+      const int place = place_of(output);
+      std::copy_n(workspace.results[place], plan.output_types[place].bytes(),
+                  static_cast<std::byte*>(output.data));
+    }
+  });
+}
+
+void Stream::reset() noexcept { core_->state.reset(); }
+
+std::vector<std::byte> Stream::snapshot() const {
+  return runtime::write_snapshot({core_->engine->fingerprint(), core_->state.entries(core_->spec)});
+}
+
+void Stream::restore(std::span<const std::byte> snapshot) {
+  const runtime::Snapshot read = runtime::read_snapshot(snapshot);
+  if (const std::uint64_t own = core_->engine->fingerprint(); read.fingerprint != own) {
+    fail(ErrorCode::kInvalidSnapshot,
+         "cannot restore the snapshot: it is of another model: expected fingerprint {:016x}, got "
+         "{:016x}",
+         own, read.fingerprint);
+  }
+  const StreamState restored = StreamState::from(read, core_->spec);
+  core_->state = restored;  // A copy, which keeps the room that prepare() made.
+  if (core_->reserved) core_->reserved->restored = restored.types();
+}
+
+const StatePairs& Stream::states() const noexcept { return core_->spec.named_pairs; }
+const TimeAxes& Stream::time_axes() const noexcept { return core_->spec.time_axes; }
 
 }  // namespace rondel

@@ -1,3 +1,6 @@
+import copy
+import json
+
 import numpy as np
 import onnx.parser
 import pytest
@@ -92,3 +95,129 @@ def test_misuse_is_named():
     ]:
         with pytest.raises(rondel.Error, match=message):
             call()
+
+
+def declared(inputs, outputs):
+    """A model with those declarations, whose outputs copy its first input."""
+    names = [item.split()[-1] for item in outputs.split(", ")]
+    copies = " ".join(f"{name} = Identity({inputs.split(', ')[0].split()[-1]})" for name in names)
+    return session_of(f"g ({inputs}) => ({outputs}) {{ {copies} }}")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "pairs"),
+    [
+        (
+            "float[4] x, float[2] h0, float[2] c0",
+            "float[2] y, float[2] cn, float[2] hn",
+            "h0 hn c0 cn",
+        ),
+        ("float[2] h_in, float[2] x", "float[2] y, float[2] h_out", "h_in h_out"),
+        ("float[4] x, float[2] a, float[3] b", "float[4] y, float[3] p, float[2] q", "a q b p"),
+    ],
+)
+def test_pairs_are_inferred_where_there_is_no_doubt(inputs, outputs, pairs):
+    names = pairs.split()
+    assert declared(inputs, outputs).stream().states == dict(
+        zip(names[::2], names[1::2], strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "candidates"),
+    [
+        (
+            "float[4] x, float[2] a, float[2] b",
+            "float[4] y, float[2] p, float[2] q",
+            "'b' could be fed by 'p', 'q'",
+        ),
+        (
+            "float[4] x, float[2] a, float[2] b",
+            "float[4] y, float[2] p",
+            "'a' could be fed by 'p'; 'b'",
+        ),
+        ("float[2] x, float[2] a", "float[2] p, float[2] q", "'a' could be fed by 'p', 'q'"),
+        ("float[T,2] x, float[T,2] z", "float[T,2] y", "'z' could be fed by 'y'"),
+    ],
+)
+def test_doubtful_pairs_are_listed(inputs, outputs, candidates):
+    with pytest.raises(rondel.Error, match=f"cannot tell which inputs are state.*{candidates}"):
+        declared(inputs, outputs).stream()
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, rondel.Stream.copy])
+def test_a_copy_goes_on_alone(duplicate):
+    stream = session_of(LEAKY).stream({"state": "next"})
+    stream.push({"row": [1]})
+    other = duplicate(stream)
+    for own, row in [(stream, 0), (other, 2)]:
+        np.testing.assert_array_equal(own.push({"row": [row]})["y"], leaky_sums([[1], [row]])[-1])
+
+
+def test_the_batch_may_change_after_a_reset():
+    stream = session_of(LEAKY).stream({"state": "next"})
+    for rows in [[0, 1, 2], [1], [0, 1, 2], [1]]:
+        np.testing.assert_array_equal(stream.push({"row": rows})["y"], leaky_sums([rows])[0])
+        stream.reset()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_any_subset_of_streams_may_be_pushed_together(threads):
+    rng = np.random.default_rng(0)
+    session = session_of(LEAKY, threads=threads, strategy="sharded")
+    streams = [session.stream({"state": "next"}) for _ in range(90)]
+    history = [[] for _ in streams]
+    for count in [0, 1, 2, 5, 17, 33, 90, 64]:
+        chosen = rng.permutation(len(streams))[:count]
+        rows = [rng.integers(3, size=1 + i % 2) for i in chosen]  # Two batch sizes, so two groups.
+        outputs = rondel.push_streams([streams[i] for i in chosen], [{"row": r} for r in rows])
+        for i, row, output in zip(chosen, rows, outputs, strict=True):
+            history[i].append(row)
+            np.testing.assert_array_equal(output["y"], leaky_sums(history[i])[-1])
+
+
+def test_streams_in_one_call_may_take_different_branches():
+    session = session_of(SWITCHED)
+    streams = [session.stream({"state": "next"}) for _ in range(4)]
+    for modes in ([1, 1, 1, 1], [1, 1, 0, 1]):
+        rondel.push_streams(streams, {"mode": modes})
+    outputs = rondel.push_streams(streams, {"mode": [0, 1, 1, 0]})
+    assert outputs["y"].tolist() == [[4], [3], [3], [4]]
+
+
+def test_if_one_stream_fails_none_advances():
+    session = session_of(LEAKY)
+    first, second = streams = [session.stream({"state": "next"}) for _ in range(2)]
+    rondel.push_streams(streams, {"row": [[0], [1]]})
+    before = [stream.snapshot() for stream in streams]
+    stranger = session_of(LEAKY).stream({"state": "next"})
+    for others, feeds, message in [
+        ([second], {"row": [[0], [9]]}, "expected an index from -3 to 2, got 9"),
+        ([second], [{"row": [0]}, {}], "stream 1: input 'row' is missing"),
+        ([second], [{"row": [0]}], "feeds for each of 2 streams, got 1"),
+        ([second], {"row": [[0]]}, r"expected 2 streams stacked .* got int64 \[1, 1\]"),
+        ([first], {"row": [[0], [0]]}, "stream 1 is in the call twice"),
+        ([stranger], {"row": [[0], [0]]}, "stream 1 is of another session"),
+        ([None], {"row": [[0], [0]]}, "expected streams, got NoneType"),
+    ]:
+        with pytest.raises(rondel.Error, match=message):
+            rondel.push_streams([first, *others], feeds)
+    assert [stream.snapshot() for stream in streams] == before
+
+
+@pytest.mark.parametrize("name", ["dtln_1", "gtcrn", "silero_vad"])
+def test_real_streams_give_the_same_bits_together_as_apart(shared_models, name):
+    folder = shared_models / name
+    stored = np.load(folder / "stream.npz")
+    feeds = {key[3:]: value for key, value in stored.items() if key.startswith("in:")}
+    session = rondel.Session(folder / "model.onnx")
+    together, apart = ([session.stream() for _ in range(19)] for _ in range(2))
+    assert together[0].states == json.loads((folder / "model.json").read_text())["states"]
+    for first in (0, 19, 38):
+        outputs = rondel.push_streams(
+            together, {k: v[first : first + 19] for k, v in feeds.items()}
+        )
+        for i, stream in enumerate(apart):
+            own = stream.push({key: value[first + i] for key, value in feeds.items()})
+            np.testing.assert_equal({key: value[i] for key, value in outputs.items()}, own)
+    assert [s.snapshot() for s in together] == [s.snapshot() for s in apart]

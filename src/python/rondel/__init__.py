@@ -2,6 +2,7 @@
 
 from rondel._core import (
     Annotation,
+    Cancelled,
     Error,
     GraphBuilder,
     Model,
@@ -12,14 +13,17 @@ from rondel._core import (
     StepNetBuilder,
     Stream,
     TensorInfo,
+    TimedOut,
     Value,
     __version__,
     compose,
+    push_streams,
     supported_operators,
 )
 
 __all__ = [
     "Annotation",
+    "Cancelled",
     "Error",
     "GraphBuilder",
     "Model",
@@ -30,8 +34,10 @@ __all__ = [
     "StepNetBuilder",
     "Stream",
     "TensorInfo",
+    "TimedOut",
     "Value",
     "__version__",
     "compose",
+    "push_streams",
     "supported_operators",
 ]

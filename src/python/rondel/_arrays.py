@@ -7,13 +7,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+_DLPACK_HOST = (1, 3)  # The CPU's memory, and the same pinned for CUDA.
+
+
+def _from_dlpack(value: Any) -> NDArray[Any]:
+    kind, index = value.__dlpack_device__()
+    if kind not in _DLPACK_HOST:
+        raise ValueError(f"it is on DLPack device {int(kind)}:{index}; move it to the CPU")
+    return np.from_dlpack(value)
+
 
 def dense_copy(value: ArrayLike, declared: str | None) -> NDArray[Any]:
     """`value` in C order and native byte order.
 
     An array keeps its element type. Python's own numbers and lists have none, so they take the
-    declared one, unless that would turn fractions into integers.
+    declared one, unless that would turn fractions into integers. A DLPack tensor is copied only
+    if its layout needs it.
     """
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        return np.require(_from_dlpack(value), requirements=["C", "A"])
     array = np.asarray(value)
     dtype = array.dtype.newbyteorder("=")
     if declared is not None and not hasattr(value, "dtype"):

@@ -1,15 +1,18 @@
 python.extension_module(
   '_core',
   '../arrays.cpp',
+  '../calls.cpp',
   '../model_bindings.cpp',
   '../module.cpp',
+  '../stream_bindings.cpp',
   link_with: nanobind,
+  link_args: '-Wl,--exclude-libs,ALL',
   dependencies: [rondel_dep, fmt, nanobind_headers],
   subdir: 'rondel',
   install: true,
 )
 
-package_files = ['__init__.py', '_arrays.py', '_core.pyi', 'py.typed']
+package_files = ['__init__.py', '_arrays.py', '_core.pyi', '_pickling.py', 'py.typed']
 python.install_sources(package_files, subdir: 'rondel')
 # With these beside the extension, the build folder can be imported from without installing it.
 foreach name : package_files

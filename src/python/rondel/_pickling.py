@@ -1,0 +1,43 @@
+"""A session is pickled as its ONNX file and its options, and loaded again from those."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from rondel._core import Error, Model, Session
+
+
+def remember(source: Any) -> Path | bytes | None:
+    """What a session keeps of the argument that it was made from."""
+    if isinstance(source, Model):
+        return None
+    return Path(source).absolute() if isinstance(source, str | os.PathLike) else bytes(source)
+
+
+def reduce(
+    source: Path | bytes | None, options: dict[str, Any], fingerprint: int
+) -> tuple[Callable[..., Session], tuple[Any, ...]]:
+    if source is None:
+        raise Error("only a session that was made from an ONNX file or its bytes can be pickled")
+    if isinstance(source, bytes):
+        return reopen, (source, None, options, fingerprint)
+    try:
+        return reopen, (source.read_bytes(), str(source), options, fingerprint)
+    except OSError as error:
+        raise Error(f"cannot pickle the session without its file: {error}") from error
+
+
+def reopen(model: bytes, path: str | None, options: dict[str, Any], fingerprint: int) -> Session:
+    """Pickles name this function, so it keeps its place and its parameters."""
+    try:
+        session = Session(model, **options)
+    except Error:
+        if path is None:
+            raise
+        session = Session(path, **options)  # Its weights may be in files beside it.
+    if session.fingerprint != fingerprint:
+        raise Error(f"the model {path!r} has changed since the pickled session was made")
+    return session
