@@ -192,14 +192,16 @@ TEST_P(RealTime, AnOpenStreamCostsItsStateAndUnderAKilobyte) {
   const std::int64_t before = live_bytes;
   std::vector<Stream> streams;
   while (streams.size() < kStreams) streams.emplace_back(session->stream()).push(feeds);
+  const std::int64_t each = (live_bytes - before) / kStreams;
   // A snapshot has the state, and some 60 bytes for each part of it.
-  EXPECT_LT((live_bytes - before) / kStreams, std::ssize(first.snapshot()) + 256);
+  EXPECT_LT(each, std::ssize(first.snapshot()) + 256);
 }
 
 TEST_P(RealTime, AWarmRunAllocatesOnlyItsOutputs) {
   for (const TensorInfo& input : session->get_inputs()) {
     Shape shape;
-    for (const Dimension& dimension : *input.shape) shape.push_back(dimension.extent.value_or(1));
+    for (const Dimension& dimension : *input.shape)
+      shape.push_back(dimension.extent.value_or(GetParam().shape[0]));
     feeds.try_emplace(input.name, Tensor::zeros(input.dtype, shape));
   }
   for (const int threads : {1, 2}) {
