@@ -4,13 +4,7 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0.0',
-  default_options: [
-    'cpp_std=c++20',
-    'buildtype=release',
-    'warning_level=2',
-    'b_ndebug=if-release',
-    'pkgconfig.relocatable=true',
-  ],
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'b_ndebug=if-release'],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -32,10 +26,13 @@ zlib = dependency('zlib', include_type: 'system')
 
 public_headers = include_directories('include')
 
+subdir('cuda')
 subdir('src')
 subdir('packaging')
 if get_option('tests')
-  subdir('bench')
+  if get_option('benchmarks')
+    subdir('bench')
+  endif
   subdir('examples')
   subdir('tests')
 endif

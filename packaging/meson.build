@@ -27,17 +27,16 @@ install_subdir(
   install_tag: 'devel',
 )
 
-import('pkgconfig').generate(
-  name: 'rondel',
-  description: 'A fast runtime for recurrent ONNX models',
-  libraries: ['-L${libdir}', '-lrondel'],
-)
-
+# Both kinds find the rest from where they lie, so an installation can be moved.
 up_to_prefix = ''
 foreach folder : get_option('libdir').split('/')
   up_to_prefix += '../'
 endforeach
-foreach name : ['rondelConfig.cmake', 'rondelConfigVersion.cmake']
+foreach name, folder : {
+  'rondel.pc': 'pkgconfig',
+  'rondelConfig.cmake': 'cmake/rondel',
+  'rondelConfigVersion.cmake': 'cmake/rondel',
+}
   configure_file(
     input: name + '.in',
     output: name,
@@ -46,7 +45,7 @@ foreach name : ['rondelConfig.cmake', 'rondelConfigVersion.cmake']
       'VERSION': meson.project_version(),
       'INCLUDE_FROM_LIB': up_to_prefix + get_option('includedir'),
     },
-    install_dir: get_option('libdir') / 'cmake/rondel',
+    install_dir: get_option('libdir') / folder,
     install_tag: 'devel',
   )
 endforeach

@@ -44,7 +44,8 @@ enum {
   RONDEL_UINT16,
   RONDEL_UINT32,
   RONDEL_UINT64,
-  RONDEL_BOOL
+  RONDEL_BOOL,
+  RONDEL_FLOAT16
 };
 
 // A named, dense array in C order. It owns nothing, and rondel never writes to a feed.

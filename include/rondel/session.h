@@ -15,6 +15,7 @@
 #include "rondel/model.h"
 #include "rondel/options.h"
 #include "rondel/plan_report.h"
+#include "rondel/profile.h"
 #include "rondel/run_options.h"
 #include "rondel/stream.h"
 #include "rondel/tensor.h"
@@ -57,6 +58,10 @@ class Session {
 
   // The plan that run() would use. It runs only what the plan's shapes and branches depend on.
   [[nodiscard]] PlanReport explain(const NamedTensors& feeds) const;
+  // Runs the model about ten times, and times its tasks and operators.
+  [[nodiscard]] Profile profile(const NamedTensors& feeds) const;
+  // Plans for 1 to 64 cores, times that plan's tasks on one thread, and simulates their schedule.
+  [[nodiscard]] Profile simulate(const NamedTensors& feeds, int cores) const;
 
   // Carries a model's state from call to call. It infers the pairs of state inputs and outputs, and
   // throws Error, listing the candidates, if they are in doubt.

@@ -17,13 +17,15 @@ void visit_elements(DType dtype, const Visitor& visit) {
   const auto among = [&](auto... zeros) {
     ((dtype == dtype_of<decltype(zeros)>() ? visit(zeros) : void()), ...);
   };
-  among(float{}, double{}, std::int8_t{}, std::int16_t{}, std::int32_t{}, std::int64_t{},
+  among(Half{}, float{}, double{}, std::int8_t{}, std::int16_t{}, std::int32_t{}, std::int64_t{},
         std::uint8_t{}, std::uint16_t{}, std::uint32_t{}, std::uint64_t{}, bool{});
 }
 
+// As a built-in type.
 template <class T>
-[[nodiscard]] T element_at(const Tensor& tensor, std::int64_t index) {
-  return static_cast<T>(reinterpret_cast<const Stored<T>*>(tensor.bytes().data())[index]);
+[[nodiscard]] auto element_at(const Tensor& tensor, std::int64_t index) {
+  using Plain = std::conditional_t<std::is_same_v<T, Half>, float, T>;
+  return static_cast<Plain>(reinterpret_cast<const Stored<T>*>(tensor.bytes().data())[index]);
 }
 
 // The product of the extents from axis `begin` up to `end`.

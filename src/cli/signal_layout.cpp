@@ -23,6 +23,11 @@ bool can_hold(double value) {
          value >= static_cast<double>(Limits::min()) && value <= static_cast<double>(Limits::max());
 }
 
+template <>
+bool can_hold<Half>(double value) {
+  return !std::isfinite(value) || std::isfinite(static_cast<float>(Half(value)));
+}
+
 [[noreturn]] void refuse_signal(const TensorInfo& input, std::string_view cause) {
   throw Error(ErrorCode::kInvalidInput,
               fmt::format("input {:?}: expected {}, {}", input.name, describe_type(input), cause));

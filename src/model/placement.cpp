@@ -5,13 +5,18 @@
 #include "model/backend_cut.h"
 #include "model/nodes.h"
 #include "ops/custom.h"
+#include "ops/op_table.h"
 #include "passes/passes.h"
 
 namespace rondel::model {
 namespace {
 
-void check_device(const std::string& device, const SessionOptions& options) {
-  std::vector<std::string> known{"cpu"};
+void check_device(const std::string& device, const SessionOptions& options,
+                  std::vector<std::string> known = {"cpu"}) {
+  if (Annotation{.device = options.device}.device_type() == DeviceType::kCuda) {
+    known = {"cpu", "cuda"};  // A node may name only the session's own GPU.
+    known.push_back(options.device == "cuda" ? "cuda:0" : options.device);
+  }
   for (const auto& [name, backend] : options.backends) {
     if (!backend || Annotation{.device = name}.device_type() != DeviceType::kBackend) {
       fail(ErrorCode::kInvalidArgument, "back end {} is null, or has a reserved name", quote(name));
@@ -60,7 +65,7 @@ void write_picture(const graph::Model& model, const std::filesystem::path& folde
 }  // namespace
 
 void place(graph::Model& model, const SessionOptions& options, const ops::Target& target) {
-  check_device(options.device, options);
+  check_device(options.device, options, {"cpu", "cuda"});
   rewrite_graphs(model.graph, [&](graph::Graph& graph) {
     bind_operators(graph, options, &graph == &model.graph);
   });
@@ -70,7 +75,7 @@ void place(graph::Model& model, const SessionOptions& options, const ops::Target
   for (const auto& [name, backend] : options.backends)
     cut_for_backend(model.graph, name, backend, options.device == name);
   write_picture(model, options.cut_debug_folder, "after_cut.dot");
-  if (const std::set<std::string> missing = missing_operators(model.graph); !missing.empty()) {
+  if (const std::set<std::string> missing = ops::missing_operators(model.graph); !missing.empty()) {
     fail(ErrorCode::kUnsupported, "the model uses operators that rondel lacks: {}",
          quote_all(missing));
   }

@@ -2,9 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
-#include <optional>
 #include <span>
+
+#include "onnx/tensor_proto.h"
 
 namespace rondel_onnx {
 class GraphProto;
@@ -16,6 +16,6 @@ namespace rondel::onnx {
 // Stored snapshots hold the result, so it must never change.
 [[nodiscard]] std::uint64_t fingerprint_of_file(std::span<const std::byte> bytes,
                                                 const rondel_onnx::GraphProto& graph,
-                                                const std::optional<std::filesystem::path>& folder);
+                                                TensorReader tensors);
 
 }  // namespace rondel::onnx

@@ -45,7 +45,7 @@ namespace rondel {
 namespace {
 
 static_assert(RONDEL_INVALID_SNAPSHOT == static_cast<int>(ErrorCode::kInvalidSnapshot) + 1);
-static_assert(RONDEL_BOOL == static_cast<int>(DType::kBool));
+static_assert(RONDEL_FLOAT16 == static_cast<int>(DType::kFloat16));
 
 // Of fixed size, so that running out of memory can be reported too.
 thread_local constinit std::array<char, 2048> last_error{};
@@ -84,7 +84,7 @@ std::span<T> array_of(T* first, std::size_t count, const char* what) {
 template <class Void>
 NamedBuffer<Void> buffer_from(const rondel_tensor& tensor) {
   const std::string_view name = required(tensor.name, "a tensor's name");
-  if (tensor.dtype < 0 || tensor.dtype > RONDEL_BOOL || tensor.rank > kMaxRank) {
+  if (tensor.dtype < 0 || tensor.dtype > RONDEL_FLOAT16 || tensor.rank > kMaxRank) {
     fail(ErrorCode::kInvalidArgument,
          "tensor {}: expected a rondel_dtype and at most {} dimensions, got {} and {}", quote(name),
          kMaxRank, tensor.dtype, tensor.rank);

@@ -1,6 +1,5 @@
 #include "runtime/carriers.h"
 
-#include <array>
 #include <utility>
 
 #include "ops/movement.h"
@@ -44,8 +43,7 @@ ValueId cut_ends(ops::Builder& b, ValueId piece, Index axis, Index skipped, Inde
 
 // Whether an earlier push has passed this node, which from now on one has.
 bool mark_started(Chunk& chunk) {
-  const Tensor yes = Tensor::copy_bytes(DType::kBool, {}, std::array{std::byte{1}});
-  return std::exchange(chunk.states[0], chunk.b.constant(yes)) != kAbsent;
+  return std::exchange(chunk.states[0], chunk.b.boolean(true)) != kAbsent;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "graph/fingerprint.h"
 #include "model/placement.h"
 #include "passes/passes.h"
+#include "runtime/accelerator.h"
 #include "sched/cpu_count.h"
 #include "sched/pool.h"
 
@@ -41,9 +42,9 @@ Engine::Engine(graph::Model model, const SessionOptions& options)
     : model_(std::move(model)),
       fingerprint_(graph::fingerprint_of(model_)),
       required_(model_.required_inputs()),
-      preferences_{options.strategy, options.partition},
+      preferences_{options.strategy, options.partition, open_accelerator(options)},
       target_{kernels::select_kernels(), weights_, checked_threads(options),
-              precision_from_name(options.precision)} {
+              precision_from_name(options.precision), checked_limits(options.limits)} {
   const FlushDenormals mode;
   model::place(model_, options, target_);
   passes::prepare(model_.graph, target_);

@@ -33,6 +33,8 @@ class Engine {
   // Without a lock, and without allocating once as many calls have been in progress at once.
   [[nodiscard]] SpareWorkspaces::Lease lease_workspace() const { return spare_.lease(*this); }
 
+  [[nodiscard]] const Preferences& preferences() const noexcept { return preferences_; }
+
   // The plan that gives the model's outputs for request.inputs. It runs any probes on the way, adds
   // their answers to the request, and appends them to `probes`.
   [[nodiscard]] std::shared_ptr<const Plan> resolve(PlanRequest& request,

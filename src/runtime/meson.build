@@ -1,4 +1,4 @@
-runtime_deps = [model_dep]
+runtime_deps = [model_dep, cuda_dep]
 runtime_dep = declare_dependency(
   link_with: static_library(
     'runtime',
@@ -8,17 +8,21 @@ runtime_dep = declare_dependency(
     'engine.cpp',
     'feeds.cpp',
     'flat_net.cpp',
+    'fuse_maps.cpp',
     'many_streams.cpp',
     'memory_plan.cpp',
     'options.cpp',
     'plan.cpp',
+    'profile.cpp',
     'program.cpp',
     'push_many.cpp',
     'push_streams.cpp',
+    'recorder.cpp',
     'report.cpp',
     'run_queue.cpp',
     'sequence_model.cpp',
     'session.cpp',
+    'simulation.cpp',
     'snapshot.cpp',
     'strategy.cpp',
     'stream.cpp',

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "ops/op_table.h"
 #include "passes/passes.h"
+#include "runtime/accelerator.h"
 #include "runtime/many_streams.h"
 
 namespace rondel::runtime {
@@ -119,10 +120,10 @@ std::shared_ptr<const Plan> make_plan(const graph::Model& model, const PlanReque
   }
   bool is_probe = false;
   try {
-    b.graph().outputs = ops::lower_graph(b, model.graph, arguments);
+    b.graph().outputs = ops::lower_model(b, model, arguments);
     check_output_types(model, b.graph());
   } catch (const ops::ValueNeeded& needed) {
-    b.graph().outputs = {needed.value};
+    b.graph().outputs = needed.values;
     is_probe = true;
   }
   passes::optimise(b.graph());
@@ -133,6 +134,7 @@ std::shared_ptr<const Plan> make_plan(const graph::Model& model, const PlanReque
       if (request.inputs[i]) arguments[i] = *input++;
     }
   }
+  if (preferences.accelerator && !is_probe) preferences.accelerator->place(b.graph(), target);
   return PortMaker(std::move(b.graph()), std::move(arguments))
       .make(request, is_probe, target, preferences);
 }

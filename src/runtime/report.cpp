@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "graph/drawing.h"
+#include "runtime/accelerator.h"
 
 namespace rondel {
 namespace runtime {
@@ -13,6 +14,18 @@ std::vector<EdgeReport> dependents_of(const sched::RNNNetOperator& op) {
   edges.reserve(op.dependents.size());
   for (const sched::Edge& edge : op.dependents) edges.push_back({edge.op, edge.recurrent});
   return edges;
+}
+
+void record_sharing(NetReport& net, const Program& program) {
+  const Arrangement& arrangement = program.arrangement();
+  net.task_threads = arrangement.seats;
+  net.kernel_threads = arrangement.kernel_threads;
+  for_each_call(program.flat(), arrangement, [&](int op, const CallShare& share) {
+    Annotation& annotation = net.operators[op].annotation;
+    if (annotation.scheme != Scheme::kNone || share.sharing.parts == 1) return;
+    annotation.scheme = share.sharing.scheme;
+    annotation.count = share.sharing.parts;
+  });
 }
 
 int add_net(PlanReport& report, const Program& program) {
@@ -27,6 +40,9 @@ int add_net(PlanReport& report, const Program& program) {
                 program.arena_bytes(),
                 {},
                 {}};
+  for (const graph::Node& node : program.net().body.nodes) {
+    if (const auto* part = node.as<DevicePart>()) report.device_parts.push_back(part->report());
+  }
   const FlatNet& flat = program.flat();
   for (const sched::RNNNetOperator& op : schedule.operators()) {
     const sched::OperatorSpec& spec = schedule.net().operators[op.order];
@@ -46,6 +62,7 @@ int add_net(PlanReport& report, const Program& program) {
       stage.for_each_operator([&](int op) { own.operators.push_back(op); });
     }
   }
+  record_sharing(net, program);
   report.nets[index] = std::move(net);
   return index;
 }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "model/nodes.h"
+#include "ops/cast.h"
 #include "ops/op_table.h"
 #include "runtime/time_rules.h"
 
@@ -12,6 +13,8 @@ namespace {
 using graph::kAbsent;
 using graph::ValueId;
 using graph::Values;
+
+DType computed_as(DType dtype) { return dtype == DType::kFloat16 ? DType::kFloat32 : dtype; }
 
 // The node with a carrier in charge. Its states come before its own inputs and outputs.
 std::shared_ptr<const graph::OperatorCall> carried_call(const graph::Node& node,
@@ -56,7 +59,7 @@ class TimeTracer {
       }
       if (!info.shape)
         fail(ErrorCode::kUnsupported, "input {} has no declared shape", quote(info.name));
-      TensorType type{info.dtype, {}};
+      TensorType type{computed_as(info.dtype), {}};
       for (const Dimension& dimension : *info.shape)
         type.shape.push_back(dimension.extent.value_or(samples.other_free_extents));
       for (int sample = 0; sample < 2; ++sample) {
@@ -98,7 +101,8 @@ class TimeTracer {
     for (const ValueId input : inputs) {
       const graph::Value* value = input == kAbsent ? nullptr : &values_[sample][input];
       if (value != nullptr && value->constant) {
-        own.inputs.push_back(own.b.constant(*value->constant));
+        const ValueId constant = own.b.constant(*value->constant);
+        own.inputs.push_back(ops::cast(own.b, constant, computed_as(own.b.dtype(constant))));
       } else {
         own.inputs.push_back(value != nullptr ? own.b.graph().add_input(value->type) : kAbsent);
       }
@@ -108,6 +112,10 @@ class TimeTracer {
     } catch (const ops::ValueNeeded&) {
       throw NotStreamable{node.label +
                           " has a shape or a branch that depends on an input's values"};
+    }
+    for (const ValueId output : own.outputs) {
+      if (own.b.sequence_of(output) != nullptr)
+        throw NotStreamable{node.label + " makes a list of tensors, which rondel cannot follow"};
     }
     return own;
   }

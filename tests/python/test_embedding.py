@@ -110,7 +110,8 @@ def test_a_stream_made_before_a_fork_goes_on_in_the_child(morse_model):
 def test_a_session_can_be_pickled(morse_model, tmp_path, form):
     path = tmp_path / "model.onnx"
     onnx.save(onnx.load(morse_model), path, save_as_external_data=form == "external")
-    session = rondel.Session(path.read_bytes() if form == "bytes" else path, 3, strategy="sharded")
+    source = path.read_bytes() if form == "bytes" else path
+    session = rondel.Session(source, 3, strategy="sharded", limits=rondel.Limits(max_nodes=9999))
     pickled = pickle.dumps(session)
     if form != "external":
         path.unlink()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rondel._core import Error, Model, Session
+from rondel._core import Error, Limits, Model, Session
 
 
 def remember(source: Any) -> Path | bytes | None:
@@ -22,6 +22,9 @@ def reduce(
 ) -> tuple[Callable[..., Session], tuple[Any, ...]]:
     if source is None:
         raise Error("only a session that was made from an ONNX file or its bytes can be pickled")
+    if limits := options["limits"]:
+        names = [name for name in dir(limits) if name.startswith("max_")]
+        options = options | {"limits": {name: getattr(limits, name) for name in names}}
     if isinstance(source, bytes):
         return reopen, (source, None, options, fingerprint)
     try:
@@ -32,6 +35,8 @@ def reduce(
 
 def reopen(model: bytes, path: str | None, options: dict[str, Any], fingerprint: int) -> Session:
     """Pickles name this function, so it keeps its place and its parameters."""
+    if options["limits"]:
+        options = options | {"limits": Limits(**options["limits"])}
     try:
         session = Session(model, **options)
     except Error:

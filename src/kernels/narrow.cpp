@@ -1,0 +1,111 @@
+#include "kernels/narrow.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace rondel::kernels {
+namespace {
+
+// A column's crest is its largest weight over its mean one, about 4 for Gaussian weights. Outliers
+// leave the rest few levels, and a filter bank gives a small input back as the rounding of a large
+// one. On trained speech models, the matrices above this mean crest caused most of the error.
+constexpr double kMostInt8Crest = 6;
+
+// Both round to nearest, and ties to even. `x` is in range.
+std::uint16_t round_to_bf16(float x) {
+  const auto bits = std::bit_cast<std::uint32_t>(x);
+  return static_cast<std::uint16_t>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
+std::uint16_t round_to_f16(float x) {
+  const int exponent = std::max(std::ilogb(x), -14);
+  // The leading bit of a normal number carries into the exponent's field.
+  const long mantissa = std::lrint(std::ldexp(std::abs(x), 10 - exponent));
+  return static_cast<std::uint16_t>((x < 0 ? 0x8000 : 0) + ((exponent + 14) << 10) + mantissa);
+}
+
+// Words of four weights down each column, then the columns' units, then their sums. If pairs are
+// limited, a column's unit is such that no two neighbours add up to more than 128.
+void round_to_int8(const float* packed, Index depth, Index panel, bool limits_pairs,
+                   std::byte* narrow) {
+  const Index padded = round_up(depth, 4);
+  auto* levels = reinterpret_cast<std::int8_t*>(narrow);
+  auto* units = reinterpret_cast<float*>(narrow + padded * panel);
+  for (Index column = 0; column < panel; ++column) {
+    const auto weight = [&](Index k) -> double {
+      return k < depth ? packed[k * panel + column] : 0;
+    };
+    double reach = 0;
+    for (Index k = 0; k < depth; k += 2) {
+      reach = std::max({reach, std::abs(weight(k)), std::abs(weight(k + 1)),
+                        limits_pairs ? std::abs(weight(k) + weight(k + 1)) : 0});
+    }
+    const double unit = reach / 127;
+    Index sum = 0;
+    for (Index k = 0; k < padded; ++k) {
+      const long level = reach > 0 ? std::lrint(weight(k) / unit) : 0;
+      levels[(k / 4 * panel + column) * 4 + k % 4] = static_cast<std::int8_t>(level);
+      sum += level;
+    }
+    units[column] = static_cast<float>(unit);
+    units[panel + column] = static_cast<float>(unit * static_cast<double>(sum));
+  }
+}
+
+}  // namespace
+
+Precision precision_for(std::span<const float> packed, Index depth, Index panel,
+                        Precision wanted) noexcept {
+  if (wanted == Precision::kFp32) return wanted;
+  double largest = 0;
+  double crests = 0;
+  double columns = 0;  // That are not all zeros.
+  for (Index first = 0; first < std::ssize(packed); first += depth * panel) {
+    for (Index column = first; column < first + panel; ++column) {
+      double peak = 0;
+      double sum = 0;
+      for (Index k = 0; k < depth; ++k) {
+        peak = std::max<double>(peak, std::abs(packed[column + k * panel]));
+        sum += std::abs(packed[column + k * panel]);
+      }
+      if (!std::isfinite(sum)) return Precision::kFp32;
+      if (sum == 0) continue;
+      largest = std::max(largest, peak);
+      crests += peak * static_cast<double>(depth) / sum;
+      ++columns;
+    }
+  }
+  if (wanted == Precision::kBf16) return largest <= 0x1p127 ? wanted : Precision::kFp32;
+  if (wanted == Precision::kInt8 && crests <= kMostInt8Crest * columns && depth <= kMostInt8Depth &&
+      largest <= 0x1p64)
+    return wanted;
+  // Below 2^-12, most of a matrix would be among f16's subnormal numbers.
+  return largest <= 65504 && largest >= 0x1p-12F ? Precision::kF16 : Precision::kFp32;
+}
+
+Index column_bytes(Index depth, Precision precision) noexcept {
+  if (precision == Precision::kInt8) return round_up(depth, 4) + 2 * Index{sizeof(float)};
+  return depth * (precision == Precision::kFp32 ? 4 : 2);
+}
+
+void narrow_weights(const float* packed, Index depth, const Kernels& kernels, Precision precision,
+                    std::byte* narrow) noexcept {
+  const Index panel = kernels.panel();
+  if (precision == Precision::kInt8)
+    return round_to_int8(packed, depth, panel, kernels.limits_int8_pairs(), narrow);
+  auto* halves = reinterpret_cast<std::uint16_t*>(narrow);
+  if (precision == Precision::kF16) {
+    std::transform(packed, packed + depth * panel, halves, round_to_f16);
+    return;
+  }
+  // A word holds a weight of each of the panel's two vectors, so that a shift or a mask widens it.
+  for (Index k = 0; k < depth; ++k, packed += panel) {
+    for (Index lane = 0; lane < panel / 2; ++lane) {
+      *halves++ = round_to_bf16(packed[lane]);
+      *halves++ = round_to_bf16(packed[panel / 2 + lane]);
+    }
+  }
+}
+
+}  // namespace rondel::kernels
