@@ -1,4 +1,4 @@
-"""Times what exporters write besides plain layers against ONNX Runtime, and loading against size."""
+"""Times Loops against ONNX Runtime on one thread, and loading against the number of nodes."""
 
 import time
 from collections.abc import Callable

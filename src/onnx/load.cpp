@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/limit_checks.h"
+#include "onnx/file_fingerprint.h"
 #include "onnx/functions.h"
 #include "onnx/graph_proto.h"
 #include "ops/op_table.h"
@@ -72,7 +73,9 @@ graph::Model load(std::span<const std::byte> bytes,
     refuse_bytes(bytes);
   expand_functions(proto, limits);
   TensorReader tensors(folder, limits);
-  return import_graph(proto, standard_opset(proto), tensors, limits);
+  graph::Model model = import_graph(proto, standard_opset(proto), tensors, limits);
+  model.file_fingerprint = fingerprint_of_file(bytes, proto.graph(), {folder, limits});
+  return model;
 }
 
 std::string read_file(const std::filesystem::path& path) {

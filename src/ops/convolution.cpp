@@ -2,6 +2,8 @@
 
 #include "ops/arithmetic.h"
 #include "ops/cast.h"
+#include "ops/generators.h"
+#include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/op_table.h"
@@ -149,7 +151,31 @@ Values lower_conv_transpose(Site& op) {
   return convolve(op, rearrange(op.b, {op.floats(1)}, {flip}, shape), window, groups);
 }
 
+// Overlap-add: each element goes to the place that a window would have taken it from.
+Values lower_col_to_im(Site& op) {
+  Builder& b = op.b;
+  const Shape image = joined({1, 1}, op.known_integers(1));
+  b.check({DType::kInt64, image});
+  const Index size = product(image);  // Also the place for what falls on the padding.
+  const WindowAxes axes = read_window(op, op.known_integers(2), image);
+  const ValueId places = patches(b, reshape(b, count_up(b, size), image), axes, b.integer(size));
+  const Index taps = b.shape(places)[2];
+  const Index blocks = b.shape(places)[3];
+  const Shape given = op.shape(0);
+  if (given.size() != 3 || given[1] % taps != 0 || given[2] != blocks) {
+    fail(ErrorCode::kInvalidInput, "expected {} blocks of {} elements a channel, got shape {}", blocks, taps, to_string(given));
+  }
+  const Index planes = given[0] * given[1] / taps;
+  const ValueId columns = transpose(b, reshape(b, op.input(0), {planes, taps * blocks}), {1, 0});
+  const ValueId blank = zeros(b, b.dtype(columns), {size + 1, planes});
+  const ValueId sums = b.emit(Scatter(combining_row(kernels::BinaryKind::kAdd, b.dtype(columns))),
+                              {blank, reshape(b, places, {taps * blocks, 1}), columns}, b.type(blank));
+  const Shape shape = with_extent(with_extent(image, 0, given[0]), 1, given[1] / taps);
+  return {reshape(b, transpose(b, slice(b, sums, 0, {0, size}), {1, 0}), shape)};
+}
+
 constexpr std::array kConvolutionRows{
+    OpDef{"Col2Im", 3, lower_col_to_im, "dilations pads strides"},
     OpDef{"Conv", 3, lower_conv, "auto_pad dilations group kernel_shape pads strides"},
     OpDef{"ConvTranspose", 3, lower_conv_transpose,
           "auto_pad dilations group kernel_shape output_padding output_shape pads strides"}};

@@ -32,8 +32,7 @@ std::string auto_pad(const Site& op) {
 
 // Calls finish(axis, its number among the node's) on each axis as the attributes give it.
 template <class Finish>
-WindowAxes read_axes(const Site& op, const Shape& taps, const Finish& finish) {
-  const Shape shape = op.shape(0);
+WindowAxes read_axes(const Site& op, const Shape& taps, const Shape& shape, const Finish& finish) {
   const Index count = std::ssize(shape) - 2;
   if (count < 1) {
     fail(ErrorCode::kInvalidInput, "expected an input with spatial axes, got shape {}",
@@ -87,9 +86,11 @@ Range WindowAxis::taps_within(Index at, Index low, Index high) const noexcept {
   return terms_within(at * stride - pad_front, dilation, taps, {low, high});
 }
 
-WindowAxes read_window(const Site& op, const Shape& taps) {
+WindowAxes read_window(const Site& op, const Shape& taps) { return read_window(op, taps, op.shape(0)); }
+
+WindowAxes read_window(const Site& op, const Shape& taps, const Shape& shape) {
   const std::string mode = auto_pad(op);
-  return read_axes(op, taps, [&](WindowAxis& axis, Index /*number*/) {
+  return read_axes(op, taps, shape, [&](WindowAxis& axis, Index /*number*/) {
     if (mode.starts_with("SAME")) {
       axis.output = ceil_div(axis.input, axis.stride);
       const Index reach = (axis.output - 1) * axis.stride + axis.span();
@@ -109,7 +110,7 @@ WindowAxes read_window(const Site& op, const Shape& taps) {
 WindowAxes read_transposed_window(const Site& op, const Shape& taps) {
   const std::string mode = auto_pad(op);
   const Index count = std::ssize(taps);
-  return read_axes(op, taps, [&](WindowAxis& axis, Index number) {
+  return read_axes(op, taps, op.shape(0), [&](WindowAxis& axis, Index number) {
     const Index full = (axis.input - 1) * axis.stride + axis.span() +
                        setting(op, "output_padding", count, 0)[number];
     axis.output = full - axis.pad_front - axis.pad_back;

@@ -39,6 +39,8 @@ using WindowAxes = std::vector<WindowAxis>;
 
 // From the node's attributes and the shape of its first input. Throws Error if they do not fit.
 [[nodiscard]] WindowAxes read_window(const Site& op, const Shape& taps);
+// The same for an input of another shape.
+[[nodiscard]] WindowAxes read_window(const Site& op, const Shape& taps, const Shape& shape);
 // For ConvTranspose: the window of the ordinary convolution, with flipped weights, that equals it.
 [[nodiscard]] WindowAxes read_transposed_window(const Site& op, const Shape& taps);
 

@@ -8,6 +8,7 @@
 #include "passes/passes.h"
 #include "runtime/accelerator.h"
 #include "runtime/loop_runner.h"
+#include "runtime/many_streams.h"
 
 namespace rondel::runtime {
 namespace {
@@ -25,10 +26,7 @@ class PortMaker {
         types_(results_.size()) {
     for (const ValueId result : results_) used_[result] = true;
     net_->body = std::move(lowered);
-    // Any inputs after the model's are the results of loops.
-    loop_results_ = std::exchange(net_->body.inputs, {});
-    std::erase_if(loop_results_,
-                  [&](ValueId v) { return !arguments_.empty() && v <= arguments_.back(); });
+    lowered_inputs_ = std::exchange(net_->body.inputs, {});
   }
 
   std::shared_ptr<const Plan> make(const PlanRequest& request, bool is_probe,
@@ -46,7 +44,8 @@ class PortMaker {
     for (int i = 0; i < std::ssize(arguments_); ++i) {
       if (request.inputs[i] && !input_done[i] && used_[arguments_[i]]) add_input(i, Flow::kForward);
     }
-    for (const ValueId result : loop_results_) {
+    // The lowered graph's last inputs are the results of loops.
+    for (const ValueId result : std::span(lowered_inputs_).last(request.loop_results.size())) {
       net_->body.inputs.push_back(result);
       net_->input_flows.push_back(Flow::kInvariant);
     }
@@ -76,7 +75,7 @@ class PortMaker {
 
   graph::Values arguments_;
   graph::Values results_;
-  graph::Values loop_results_;
+  graph::Values lowered_inputs_;
   std::vector<bool> used_;
   std::shared_ptr<graph::StepNet> net_ = std::make_shared<graph::StepNet>();
   std::vector<int> inputs_;
@@ -110,6 +109,9 @@ std::string PlanRequest::key() const {
     if (input) put_bytes(std::as_bytes(std::span(input->shape())));
   }
   put(frames.value_or(-1));
+  put(streams.value_or(-1));
+  put(on_one_thread ? 1 : 0);
+  put(reinterpret_cast<Index>(rewritten));
   put(std::ssize(states));
   put_bytes(std::as_bytes(states));
   put(std::ssize(answers));
@@ -137,6 +139,13 @@ std::shared_ptr<const Plan> make_plan(const graph::Model& model, const PlanReque
     if (needed.loop) loop = std::make_shared<const LoopRunner>(needed.loop, target, preferences);
   }
   passes::optimise(b.graph());
+  if (request.streams && !is_probe) {
+    b.graph() = for_many_streams(b.graph(), *request.streams, target);
+    auto input = b.graph().inputs.begin();
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      if (request.inputs[i]) arguments[i] = *input++;
+    }
+  }
   if (preferences.accelerator && !is_probe) preferences.accelerator->place(b.graph(), target);
   return PortMaker(std::move(b.graph()), std::move(arguments))
       .make(request, is_probe, std::move(loop), target, preferences);

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from conftest import ROOT
 
 import rondel
+from conftest import ROOT
 from onnx_models import INSTRUCTION_SETS, SCHEDULES, assert_close, open_session
 
 FILES = sorted((ROOT / "tests" / "exported").glob("*.onnx"))

@@ -38,7 +38,10 @@ def test_attributes_are_passed_on_or_take_their_defaults():
 
 def test_inputs_and_outputs_may_be_left_out_or_returned_as_they_are():
     bound = "Bound (a, low, high) => (b, a) { b = Clip(a, low, high) }"
-    nodes = 'one = Constant <value_float = 1.0> () \n t = own.Bound(x, "", one) \n "", u = own.Bound(x) \n y = Add(t, u)'
+    nodes = """one = Constant <value_float = 1.0> ()
+        t = own.Bound(x, "", one)
+        "", u = own.Bound(x)
+        y = Add(t, u)"""
     assert_close(run(model_of(nodes, bound)), np.float32([2, -4, 4]))
 
 

@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+
 from conftest import ROOT
 
 FUZZ = ROOT / "tests" / "fuzz"

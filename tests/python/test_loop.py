@@ -1,4 +1,4 @@
-"""Loop and the sequences that go with it, against ONNX Runtime unless it departs from the standard."""
+"""Loop and its sequences, against ONNX Runtime unless that departs from the standard."""
 
 import subprocess
 
@@ -113,7 +113,7 @@ def test_a_counter_in_the_condition(count, most):
 
 
 def decoder(net, collect):
-    """Halves a vector until it is small. `collect` returns more carried values and their outputs."""
+    """Halves a vector until it is small. `collect` returns more carried values and outputs."""
     body = Body(net)
     h = body.op("Mul", body.parameter(), f32(0.5))
     goes_on = body.op("Greater", body.op("ReduceMax", h, keepdims=0), f32(1))

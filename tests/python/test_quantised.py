@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from conftest import ROOT
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 import rondel
+from conftest import ROOT
 from onnx_models import Net, assert_close
 
 WRITES = {
