@@ -12,6 +12,7 @@
 #include "ops/elementwise.h"
 #include "ops/op_table.h"
 #include "ops/plain.h"
+#include "ops/series.h"
 
 namespace rondel::ops {
 namespace {
@@ -108,6 +109,7 @@ ValueId negative(Builder& b, ValueId x) {
 }
 
 ValueId error_function(Builder& b, ValueId x) {
+  if (b.dtype(x) == DType::kFloat32) return apply(b, kErfRow, {x}, DType::kFloat32);
   return map_floats(b, x, [](auto v) { return std::erf(v); });
 }
 
@@ -274,11 +276,15 @@ ValueId unary(Builder& b, const kernels::Unary& function, ValueId x) {
 }
 
 ValueId softplus(Builder& b, ValueId x) {
-  return map_floats(
-      b, x, []<class T>(T v) { return std::max(v, T{0}) + std::log1p(std::exp(-std::abs(v))); });
+  const ValueId fraction = unary(b, {kExp}, unary(b, {kNeg}, unary(b, {kAbs}, x)));
+  const ValueId bend = b.dtype(x) == DType::kFloat32
+                           ? apply(b, kLog1pOfFractionRow, {fraction}, DType::kFloat32)
+                           : map_floats(b, fraction, [](auto v) { return std::log1p(v); });
+  return add(b, unary(b, {kRelu}, x), bend);
 }
 
 ValueId logarithm(Builder& b, ValueId x) {
+  if (b.dtype(x) == DType::kFloat32) return apply(b, kLogRow, {x}, DType::kFloat32);
   return map_floats(b, x, [](auto v) { return std::log(v); });
 }
 

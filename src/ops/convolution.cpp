@@ -163,13 +163,15 @@ Values lower_col_to_im(Site& op) {
   const Index blocks = b.shape(places)[3];
   const Shape given = op.shape(0);
   if (given.size() != 3 || given[1] % taps != 0 || given[2] != blocks) {
-    fail(ErrorCode::kInvalidInput, "expected {} blocks of {} elements a channel, got shape {}", blocks, taps, to_string(given));
+    fail(ErrorCode::kInvalidInput, "expected {} blocks of {} elements a channel, got shape {}",
+         blocks, taps, to_string(given));
   }
   const Index planes = given[0] * given[1] / taps;
   const ValueId columns = transpose(b, reshape(b, op.input(0), {planes, taps * blocks}), {1, 0});
   const ValueId blank = zeros(b, b.dtype(columns), {size + 1, planes});
-  const ValueId sums = b.emit(Scatter(combining_row(kernels::BinaryKind::kAdd, b.dtype(columns))),
-                              {blank, reshape(b, places, {taps * blocks, 1}), columns}, b.type(blank));
+  const ValueId sums =
+      b.emit(Scatter(combining_row(kernels::BinaryKind::kAdd, b.dtype(columns))),
+             {blank, reshape(b, places, {taps * blocks, 1}), columns}, b.type(blank));
   const Shape shape = with_extent(with_extent(image, 0, given[0]), 1, given[1] / taps);
   return {reshape(b, transpose(b, slice(b, sums, 0, {0, size}), {1, 0}), shape)};
 }

@@ -46,6 +46,7 @@ ops_dep = declare_dependency(
     'selection.cpp',
     'sequence.cpp',
     'sequence_operators.cpp',
+    'series.cpp',
     'shape.cpp',
     'signal.cpp',
     'site.cpp',

@@ -86,7 +86,9 @@ Range WindowAxis::taps_within(Index at, Index low, Index high) const noexcept {
   return terms_within(at * stride - pad_front, dilation, taps, {low, high});
 }
 
-WindowAxes read_window(const Site& op, const Shape& taps) { return read_window(op, taps, op.shape(0)); }
+WindowAxes read_window(const Site& op, const Shape& taps) {
+  return read_window(op, taps, op.shape(0));
+}
 
 WindowAxes read_window(const Site& op, const Shape& taps, const Shape& shape) {
   const std::string mode = auto_pad(op);

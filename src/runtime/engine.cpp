@@ -74,7 +74,8 @@ std::shared_ptr<const Plan> Engine::resolve(PlanRequest& request, const ops::Run
            "more than {} shapes or branches depend on the inputs' values", kMostProbes);
     }
     const std::vector<Tensor> found = execute(*plan, request.inputs, context);
-    request.answers.push_back(plan->loop ? plan->loop->run(found, request.loop_results, context) : found[0]);
+    request.answers.push_back(plan->loop ? plan->loop->run(found, request.loop_results, context)
+                                         : found[0]);
     if (probes != nullptr) probes->push_back({plan, request.answers.back()});
   }
 }

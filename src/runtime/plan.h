@@ -32,7 +32,7 @@ struct PlanRequest {
   std::optional<Index> streams{};
   bool on_one_thread = false;
   const graph::Model* rewritten = nullptr;  // If set, it stands in for the session's model.
-  std::vector<Tensor> loop_results{};  // Only their types matter, which the answers give.
+  std::vector<Tensor> loop_results{};       // Only their types matter, which the answers give.
 
   // Equal for requests that one plan serves.
   [[nodiscard]] std::string key() const;

@@ -1,8 +1,12 @@
 # scripts/fuzz builds these with libFuzzer. In any other build they replay the files that they are
 # given.
 has_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('cpp_args')
+cli = '../../src/cli'
 fuzz_targets = {
+  'arrays': files(cli / 'array_files.cpp', cli / 'audio.cpp', cli / 'csv_reader.cpp', cli / 'npy.cpp'),
+  'csv': files(cli / 'csv_reader.cpp'),
   'model': has_libfuzzer ? ['model_mutator.cpp', schema_code[1]] : [],
+  'snapshot': [],
 }
 replay = has_libfuzzer ? [] : static_library('replay', 'replay.cpp')
 foreach name, sources : fuzz_targets
@@ -10,9 +14,13 @@ foreach name, sources : fuzz_targets
     'fuzz_' + name,
     name + '_target.cpp',
     sources,
-    include_directories: ['../../src/cli', '../../src/onnx'],
+    include_directories: [cli, '../../src/onnx'],
     link_whole: replay,
     link_args: has_libfuzzer ? ['-fsanitize=fuzzer'] : [],
-    dependencies: runtime_dep,
+    dependencies: [
+      runtime_dep,
+      dependency('libzip', include_type: 'system'),
+      dependency('sndfile', include_type: 'system'),
+    ],
   )
 endforeach

@@ -1,5 +1,7 @@
 """Ranking, indexing, resizing and transforms, on random shapes, against ONNX Runtime or NumPy."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,23 @@ seeds = pytest.mark.parametrize("seed", range(12))
 
 def random_shape(net, least_rank=1):
     return net.between(1, 5, net.between(least_rank, 4))
+
+
+@pytest.mark.parametrize(
+    ("op_type", "exact"),
+    [("Log", np.log), ("Erf", np.vectorize(math.erf)), ("Softplus", lambda x: np.logaddexp(x, 0))],
+)
+def test_series_keep_their_relative_error_everywhere(op_type, exact):
+    net = Net()
+    sizes = np.concatenate(
+        [np.geomspace(1e-30, 3e38, 20_000), np.linspace(0, 5, 20_001), [np.inf, np.nan]]
+    )
+    x = f32(np.concatenate([sizes, -sizes, [1]]))
+    with np.errstate(all="ignore"):
+        wanted = exact(x.astype(np.float64))
+    np.testing.assert_allclose(
+        net.run(net.op(op_type, net.feed(x)))[0], wanted, rtol=5e-7, atol=1e-37
+    )
 
 
 @seeds
