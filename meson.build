@@ -8,8 +8,9 @@ project(
 )
 
 cpp = meson.get_compiler('cpp')
+# The linker decides what the shared library and the Python module export.
 add_project_arguments(
-  '-fvisibility=hidden',
+  '-fno-semantic-interposition',
   '-fvisibility-inlines-hidden',
   '-DRONDEL_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp',
@@ -21,11 +22,13 @@ boost = declare_dependency()
 fmt = dependency('fmt', version: '>=9', include_type: 'system')
 highway = dependency('libhwy', version: '>=1.0.3', include_type: 'system')
 threads = dependency('threads')
+zlib = dependency('zlib', include_type: 'system')
 
 public_headers = include_directories('include')
 
 subdir('cuda')
 subdir('src')
+subdir('packaging')
 if get_option('tests')
   if get_option('benchmarks')
     subdir('bench')

@@ -7,6 +7,8 @@
 #include "ops/op_table.h"
 #include "passes/passes.h"
 #include "runtime/accelerator.h"
+#include "runtime/loop_runner.h"
+#include "runtime/many_streams.h"
 
 namespace rondel::runtime {
 namespace {
@@ -24,10 +26,11 @@ class PortMaker {
         types_(results_.size()) {
     for (const ValueId result : results_) used_[result] = true;
     net_->body = std::move(lowered);
-    net_->body.inputs.clear();
+    lowered_inputs_ = std::exchange(net_->body.inputs, {});
   }
 
   std::shared_ptr<const Plan> make(const PlanRequest& request, bool is_probe,
+                                   std::shared_ptr<const LoopRunner> loop,
                                    const ops::Target& target, const Preferences& preferences) && {
     const bool framed = request.frames && !is_probe;
     net_->steps = framed ? *request.frames : 1;
@@ -41,12 +44,19 @@ class PortMaker {
     for (int i = 0; i < std::ssize(arguments_); ++i) {
       if (request.inputs[i] && !input_done[i] && used_[arguments_[i]]) add_input(i, Flow::kForward);
     }
+    // The lowered graph's last inputs are the results of loops.
+    for (const ValueId result : std::span(lowered_inputs_).last(request.loop_results.size())) {
+      net_->body.inputs.push_back(result);
+      net_->input_flows.push_back(Flow::kInvariant);
+    }
     for (int i = 0; i < std::ssize(results_); ++i) {
       if (!output_done[i]) add_output(i, Flow::kForward, framed);
     }
-    return std::make_shared<const Plan>(Plan{Program(std::move(net_), target, preferences),
-                                             std::move(inputs_), std::move(outputs_),
-                                             std::move(types_), is_probe});
+    auto plan = std::make_shared<const Plan>(Plan{Program(std::move(net_), target, preferences),
+                                                  std::move(inputs_), std::move(outputs_),
+                                                  std::move(types_), is_probe, std::move(loop)});
+    check_run_memory(plan->program, plan->output_types, target.limits);
+    return plan;
   }
 
  private:
@@ -65,6 +75,7 @@ class PortMaker {
 
   graph::Values arguments_;
   graph::Values results_;
+  graph::Values lowered_inputs_;
   std::vector<bool> used_;
   std::shared_ptr<graph::StepNet> net_ = std::make_shared<graph::StepNet>();
   std::vector<int> inputs_;
@@ -98,6 +109,9 @@ std::string PlanRequest::key() const {
     if (input) put_bytes(std::as_bytes(std::span(input->shape())));
   }
   put(frames.value_or(-1));
+  put(streams.value_or(-1));
+  put(on_one_thread ? 1 : 0);
+  put(reinterpret_cast<Index>(rewritten));
   put(std::ssize(states));
   put_bytes(std::as_bytes(states));
   put(std::ssize(answers));
@@ -115,17 +129,26 @@ std::shared_ptr<const Plan> make_plan(const graph::Model& model, const PlanReque
                             : b.constant(model.defaults[i].value()));
   }
   bool is_probe = false;
+  std::shared_ptr<const LoopRunner> loop;
   try {
     b.graph().outputs = ops::lower_model(b, model, arguments);
     check_output_types(model, b.graph());
   } catch (const ops::ValueNeeded& needed) {
     b.graph().outputs = needed.values;
     is_probe = true;
+    if (needed.loop) loop = std::make_shared<const LoopRunner>(needed.loop, target, preferences);
   }
   passes::optimise(b.graph());
+  if (request.streams && !is_probe) {
+    b.graph() = for_many_streams(b.graph(), *request.streams, target);
+    auto input = b.graph().inputs.begin();
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      if (request.inputs[i]) arguments[i] = *input++;
+    }
+  }
   if (preferences.accelerator && !is_probe) preferences.accelerator->place(b.graph(), target);
   return PortMaker(std::move(b.graph()), std::move(arguments))
-      .make(request, is_probe, target, preferences);
+      .make(request, is_probe, std::move(loop), target, preferences);
 }
 
 }  // namespace rondel::runtime

@@ -27,10 +27,18 @@ struct PlanRequest {
   // If set, the model runs this many times, with these outputs feeding these inputs.
   std::optional<Index> frames{};
   std::span<const StatePair> states{};
+  // If set, it runs once for each of this many streams, and every input and output has them on a
+  // new leading axis.
+  std::optional<Index> streams{};
+  bool on_one_thread = false;
+  const graph::Model* rewritten = nullptr;  // If set, it stands in for the session's model.
+  std::vector<Tensor> loop_results{};       // Only their types matter, which the answers give.
 
   // Equal for requests that one plan serves.
   [[nodiscard]] std::string key() const;
 };
+
+class LoopRunner;
 
 struct Plan {
   Program program;
@@ -40,6 +48,11 @@ struct Plan {
   // A shape or a branch depends on a value that is not known yet, and this plan only computes that
   // value. Ask again with it as the next answer.
   bool is_probe = false;
+  // For a probe: if set, its outputs are this loop's inputs, and running that gives the answer.
+  std::shared_ptr<const LoopRunner> loop{};
+  // What one call's loops gave. The program reads them, after the model's inputs. Only
+  // a copy of a cached plan has them.
+  std::vector<Tensor> loop_results{};
 };
 
 // Throws Error, naming the node, if the model cannot run on these shapes.

@@ -2,6 +2,7 @@
 
 from rondel._core import (
     Annotation,
+    Cancelled,
     Error,
     GraphBuilder,
     Limits,
@@ -14,15 +15,18 @@ from rondel._core import (
     StepNetBuilder,
     Stream,
     TensorInfo,
+    TimedOut,
     Value,
     __version__,
     compose,
     operator_table,
+    push_streams,
     supported_operators,
 )
 
 __all__ = [
     "Annotation",
+    "Cancelled",
     "Error",
     "GraphBuilder",
     "Limits",
@@ -35,9 +39,11 @@ __all__ = [
     "StepNetBuilder",
     "Stream",
     "TensorInfo",
+    "TimedOut",
     "Value",
     "__version__",
     "compose",
     "operator_table",
+    "push_streams",
     "supported_operators",
 ]
