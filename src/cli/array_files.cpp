@@ -3,17 +3,13 @@
 #include <fmt/format.h>
 #include <zip.h>
 
-#include <algorithm>
 #include <array>
-#include <charconv>
-#include <cstring>
 #include <deque>
 #include <filesystem>
 #include <fstream>
 #include <memory>
 #include <sstream>
 
-#include "audio.h"
 #include "npy.h"
 #include "rondel/error.h"
 
@@ -103,8 +99,15 @@ NamedTensors parse_npz(std::string_view file) {
   return tensors;
 }
 
-Tensor array_in(std::string_view archive, const std::string& name) {
-  const NamedTensors all = parse_npz(archive);
+}  // namespace
+
+NamedTensors read_npz(const std::string& path) {
+  return within("file", path, [&] { return parse_npz(read_file(path)); });
+}
+
+Tensor parse_array(std::string_view file, const std::string& name) {
+  if (!file.starts_with("PK")) return parse_npy(file);
+  const NamedTensors all = parse_npz(file);
   const auto found = all.size() == 1 ? all.begin() : all.find(name);
   if (found == all.end()) {
     throw Error(
@@ -114,43 +117,8 @@ Tensor array_in(std::string_view archive, const std::string& name) {
   return found->second;
 }
 
-}  // namespace
-
-NamedTensors read_npz(const std::string& path) {
-  return within("file", path, [&] { return parse_npz(read_file(path)); });
-}
-
-InputFile read_input(const std::string& path, const std::string& name, const CsvHints& hints) {
-  using Kind = InputFile::Kind;
-  double number = 0;
-  const auto [end, error] = std::from_chars(path.data(), path.data() + path.size(), number);
-  if (error == std::errc{} && *end == '\0' && !std::filesystem::exists(path))
-    return {Kind::kLiteral, Tensor::copy_of<double>({1, 1}, {number})};
-  return within("file", path, [&]() -> InputFile {
-    const std::string file = read_file(path);
-    if (file.starts_with("PK\3") || file.starts_with("PK\5"))
-      return {Kind::kArray, array_in(file, name)};
-    if (file.starts_with("\x93NUMPY")) return {Kind::kArray, parse_npy(file)};
-    if (has_extension(path, {".csv", ".tsv", ".txt"}))
-      return {Kind::kSignal, parse_csv(file, hints)};
-    if (file.starts_with("RIFF") || file.starts_with("fLaC") ||
-        has_extension(path, {".wav", ".flac"})) {
-      const Audio audio = parse_audio(file);
-      return {Kind::kSignal, audio.samples, audio.rate};
-    }
-    return {Kind::kArray, parse_npy(file)};
-  });
-}
-
-TensorInfo declaration_of(const Session& session, const std::string& name, const Tensor& given) {
-  const auto found = std::ranges::find(session.get_inputs(), name, &TensorInfo::name);
-  return found != session.get_inputs().end() ? *found : TensorInfo{name, given.dtype()};
-}
-
-bool has_extension(const std::string& path, std::initializer_list<const char*> extensions) {
-  const std::string own = std::filesystem::path(path).extension();
-  return std::ranges::any_of(
-      extensions, [&](const char* other) { return strcasecmp(own.c_str(), other) == 0; });
+void parse_file(const std::string& path, const std::function<void(std::string_view)>& parse) {
+  within("file", path, [&] { parse(read_file(path)); });
 }
 
 void refuse_overwriting(const std::string& output, const std::vector<std::string>& inputs) {

@@ -1,41 +1,22 @@
-// The files that hold inputs and outputs. An Error names the file.
+// Tensors in .npy and .npz files. An Error names the file.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "csv_reader.h"
-#include "rondel/session.h"
+#include "rondel/tensor.h"
 
 namespace rondel::cli {
 
 // Stored or compressed.
 [[nodiscard]] NamedTensors read_npz(const std::string& path);
 
-struct InputFile {
-  enum class Kind : std::uint8_t {
-    kArray,    // It has a shape of its own.
-    kSignal,   // Rows of channels, from audio or a table.
-    kLiteral,  // One such row, which stood in place of a path.
-  };
+// From the bytes of a .npy file, or of a .npz the array called `name` or else its only one.
+[[nodiscard]] Tensor parse_array(std::string_view file, const std::string& name);
 
-  Kind kind = Kind::kArray;
-  Tensor values;
-  int rate = 0;  // For audio, the rows in a second.
-};
-
-// A .npy file, from a .npz the array called `name` or else its only one, or audio: the content
-// tells which. A table is known by its extension. If there is no such file, `path` may be a number.
-[[nodiscard]] InputFile read_input(const std::string& path, const std::string& name,
-                                   const CsvHints& hints);
-
-// For a name that the session does not list, one that takes `given` as it is.
-[[nodiscard]] TensorInfo declaration_of(const Session& session, const std::string& name,
-                                        const Tensor& given);
-
-// In any letter case.
-[[nodiscard]] bool has_extension(const std::string& path,
-                                 std::initializer_list<const char*> extensions);
+// Calls `parse` on the file's bytes, and puts the file's name in front of any Error.
+void parse_file(const std::string& path, const std::function<void(std::string_view)>& parse);
 
 // Throws Error if `output` is one of the files that a command reads.
 void refuse_overwriting(const std::string& output, const std::vector<std::string>& inputs);

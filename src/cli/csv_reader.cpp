@@ -6,6 +6,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <string>
 #include <utility>
 #include <vector>
@@ -71,6 +72,26 @@ struct CsvRow {
   std::vector<CsvCell> cells;  // Those that are not empty.
 };
 
+// Rather than like a title or a name: a number, one with something beside it, or a mark for none.
+bool looks_like_a_value(const CsvCell& cell) {
+  const std::string text(cell.text);
+  for (const char* mark : {"NA", "N/A", "#N/A", "null", "None", "-", "?", "\"\""}) {
+    if (strcasecmp(text.c_str(), mark) == 0) return true;
+  }
+  const auto digit_at = [&](std::size_t at) {
+    return at < text.size() && is_digits({&text[at], 1});
+  };
+  const std::size_t mark = text.find_first_of(".,");
+  const bool has_a_fraction = mark != std::string::npos && digit_at(mark - 1) && digit_at(mark + 1);
+  const bool has_a_word = std::ranges::any_of(text, [](unsigned char c) {
+    return c > 127 || (std::isalpha(c) != 0 && c != 'e' && c != 'E');
+  });
+  const bool starts_with_a_wide_digit = text >= "\uFF10" && text < "\uFF1A";
+  return number_in(text) || (has_any(text, kDigits) && !has_a_word) || starts_with_a_wide_digit ||
+         (has_a_fraction && (digit_at(0) || digit_at(text.size() - 1))) ||
+         (text.starts_with('#') && has_any(text.substr(text.size() - 1), "!?"));
+}
+
 class RowScanner {
  public:
   // A space stands for any run of blanks.
@@ -84,6 +105,9 @@ class RowScanner {
   bool next(CsvRow& row) {
     for (row.cells.clear(); row.cells.empty() && !rest_.empty(); ++line_) {
       row.line = line_;
+      // This is how a lone column's missing value is told from an empty row.
+      if (std::string_view ahead = rest_; ahead.starts_with("\"\"") && take_line(ahead).size() == 2)
+        row.cells.push_back({0, rest_.substr(0, 2)});
       const bool is_comment = rest_.starts_with("# ") || rest_.starts_with("##");
       for (std::size_t column = 0; !is_comment; rest_.remove_prefix(1)) {
         const std::string_view cell = take_cell();
@@ -242,15 +266,8 @@ class TableReader {
 
   // The row above the numbers must not be a damaged one of them.
   void check_header() {
-    const auto looks_numeric = [](const CsvCell& cell) {
-      const bool has_a_word = std::ranges::any_of(cell.text, [](unsigned char c) {
-        return c > 127 || (std::isalpha(c) != 0 && c != 'e' && c != 'E');
-      });
-      return number_in(cell.text) || (has_any(cell.text, kDigits) && !has_a_word) ||
-             cell.text == "NA" || cell.text == "N/A" || cell.text == "#N/A";
-    };
     if (header_.cells.size() < first_.cells.size() ||
-        !std::ranges::any_of(header_.cells, looks_numeric))
+        !std::ranges::any_of(header_.cells, looks_like_a_value))
       return;
     for (const CsvCell& cell : header_.cells) (void)read(header_, cell);
   }

@@ -9,6 +9,7 @@ rondel_command = executable(
   'bench_table.cpp',
   'csv_reader.cpp',
   'csv_writer.cpp',
+  'input_files.cpp',
   'inspect_command.cpp',
   'main.cpp',
   'npy.cpp',

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "array_files.h"
 #include "csv_writer.h"
+#include "input_files.h"
 #include "rondel/session.h"
 
 namespace rondel::cli {

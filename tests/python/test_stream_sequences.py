@@ -311,3 +311,20 @@ def test_real_models_stream_unless_they_look_ahead(shared_models):
     for name in ("nnsplit_en", "ppocr_en_rec"):
         with pytest.raises(rondel.Error, match=r"cannot stream along .* node '"):
             rondel.Session(shared_models / name / "model.onnx").stream()
+
+
+@pytest.mark.parametrize(
+    "options", [{"precision": "int8"}, {"precision": "f16"}, {"device": "cuda:sim"}]
+)
+def test_streams_batch_and_restore_under_other_options(morse_model, options):
+    session, signal = rondel.Session(morse_model, **options), Net().random(9, 2, 4, 1, 1)
+    plain = rondel.Session(morse_model).stream()
+    plain.push({"signal": signal[0, 0]})
+    together, apart = ([session.stream() for _ in signal] for _ in range(2))
+    for stream in together + apart:
+        stream.restore(plain.snapshot())
+    got = rondel.push_streams(together, {"signal": signal[:, 1]})["probabilities"]
+    expected = [
+        s.push({"signal": x})["probabilities"] for s, x in zip(apart, signal[:, 1], strict=True)
+    ]
+    np.testing.assert_allclose(got, expected, atol=1e-5)
