@@ -37,6 +37,10 @@ struct Profile {
   // schedule of this plan can be shorter.
   double critical_path_ns = 0;
 
+  // Before the plan can run: computing the shapes, branches and Loops that depend on the inputs'
+  // values. It is not looked into, and counts as serial in the work, the path and the run.
+  double probes_ns = 0;
+
   int threads = 1;
   bool is_simulated = false;  // What follows was computed from the tasks' times, and not observed.
   double run_ns = 0;

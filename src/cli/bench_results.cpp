@@ -31,7 +31,15 @@ const NetReport& BenchRow::main_net() const {
 }
 
 std::vector<OperatorTotal> operator_totals(const Profile& profile) {
-  return totals_by(profile, [](const OperatorReport& op) { return std::vector{op.name}; });
+  std::vector<OperatorTotal> totals =
+      totals_by(profile, [](const OperatorReport& op) { return std::vector{op.name}; });
+  if (profile.probes_ns > 0) {
+    const auto place = std::ranges::lower_bound(totals, profile.probes_ns, std::greater{},
+                                                &OperatorTotal::total_ns);
+    totals.insert(place,
+                  {"shapes, branches and Loops that depend on values", 1, profile.probes_ns});
+  }
+  return totals;
 }
 
 std::vector<OperatorTotal> component_totals(const Profile& profile) {

@@ -45,7 +45,6 @@ struct FlatOp {
   std::vector<Place> outputs{};
   std::shared_ptr<const Annotation> annotation{};
   std::vector<std::shared_ptr<const Program>> nets{};  // Those that its kernel runs.
-  bool repeats_nets = false;                           // It may run them more than once a step.
 };
 
 struct StateLink {

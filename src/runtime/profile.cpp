@@ -19,26 +19,49 @@ namespace {
 
 using ops::Recorder;
 
+// The first run warms the caches, and any one may be disturbed.
+constexpr int kProfiledRounds = 3;
+
+using ProfileClock = std::chrono::steady_clock;
+
 class Profiler {
  public:
-  Profiler(const runtime::Engine& engine, const runtime::Plan& plan, const runtime::Inputs& inputs)
-      : engine_(engine), plan_(plan), inputs_(inputs) {}
+  Profiler(const runtime::Engine& engine, const NamedTensors& feeds)
+      : engine_(engine), inputs_(runtime::bind_feeds(engine.model(), feeds)) {
+    for (int round = 0; round < kProfiledRounds; ++round) {
+      const ProfileClock::time_point start = ProfileClock::now();
+      plan_ = engine.resolve(request_.emplace(runtime::PlanRequest{inputs_}));
+      const std::chrono::duration<double, std::nano> taken = ProfileClock::now() - start;
+      probes_ns_ = request_->answers.empty() ? 0 : std::min(probes_ns_, taken.count());
+    }
+  }
+
+  void plan_for(int threads) {
+    ops::Target target = engine_.target();
+    target.threads = threads;
+    const FlushDenormals mode;
+    runtime::Plan plan =
+        *runtime::make_plan(engine_.model(), request_.value(), target, engine_.preferences());
+    plan.loop_results = plan_->loop_results;
+    plan_ = std::make_shared<const runtime::Plan>(std::move(plan));
+  }
 
   [[nodiscard]] Profile run(int threads, bool is_simulated) const {
     const auto by_operator = fastest(Recorder::Mode::kOperators);
-    const runtime::Simulation simulation(plan_.program, *by_operator,
+    const runtime::Simulation simulation(plan_->program, *by_operator,
                                          *fastest(Recorder::Mode::kTasks));
-    Profile profile{runtime::report_on(plan_.program),
+    Profile profile{runtime::report_on(plan_->program),
                     {},
-                    simulation.work_ns(),
-                    simulation.critical_path_ns(),
+                    probes_ns_ + simulation.work_ns(),
+                    probes_ns_ + simulation.critical_path_ns(),
+                    probes_ns_,
                     threads,
                     is_simulated,
                     0,
                     {}};
     add_operators(*by_operator, profile);
     if (is_simulated) {
-      profile.run_ns = simulation.play(profile.tasks);
+      profile.run_ns = probes_ns_ + simulation.play(profile.tasks);
     } else {
       profile.tasks = std::move(fastest(Recorder::Mode::kTimeline)->tasks);
     }
@@ -47,23 +70,22 @@ class Profiler {
                       [](const TaskTime& t) { return std::tuple(t.start_ns, t.net, t.op); });
     const double origin_ns = is_simulated || profile.tasks.empty() ? 0 : profile.tasks[0].start_ns;
     for (TaskTime& task : profile.tasks) {
-      task.start_ns -= origin_ns;
+      task.start_ns += probes_ns_ - origin_ns;
       profile.run_ns = std::max(profile.run_ns, task.start_ns + task.duration_ns);
     }
     return profile;
   }
 
  private:
-  // The first run warms the caches, and any one may be disturbed.
   [[nodiscard]] std::unique_ptr<Recorder> fastest(Recorder::Mode mode) const {
     std::unique_ptr<Recorder> best;
-    auto least = std::chrono::steady_clock::duration::max();
-    for (int round = 0; round < 3; ++round) {
-      auto recorder = std::make_unique<Recorder>(plan_.program, mode);
+    auto least = ProfileClock::duration::max();
+    for (int round = 0; round < kProfiledRounds; ++round) {
+      auto recorder = std::make_unique<Recorder>(plan_->program, mode);
       const ops::RunContext context{.recorder = recorder.get()};
-      const auto start = std::chrono::steady_clock::now();
-      (void)engine_.execute(plan_, inputs_, &context);
-      if (const auto taken = std::chrono::steady_clock::now() - start; taken < least) {
+      const auto start = ProfileClock::now();
+      (void)engine_.execute(*plan_, inputs_, &context);
+      if (const auto taken = ProfileClock::now() - start; taken < least) {
         least = taken;
         best = std::move(recorder);
       }
@@ -85,29 +107,25 @@ class Profiler {
   }
 
   const runtime::Engine& engine_;
-  const runtime::Plan& plan_;
-  const runtime::Inputs& inputs_;
+  runtime::Inputs inputs_;
+  std::optional<runtime::PlanRequest> request_;
+  std::shared_ptr<const runtime::Plan> plan_;
+  double probes_ns_ = std::numeric_limits<double>::infinity();
 };
 
 }  // namespace
 
 Profile Session::profile(const NamedTensors& feeds) const {
-  const runtime::Inputs inputs = runtime::bind_feeds(engine_->model(), feeds);
-  runtime::PlanRequest request{inputs};
-  return Profiler(*engine_, *engine_->resolve(request), inputs).run(threads(), false);
+  return Profiler(*engine_, feeds).run(threads(), false);
 }
 
 Profile Session::simulate(const NamedTensors& feeds, int cores) const {
   if (cores < 1 || cores > sched::kMaxThreads)
     fail(ErrorCode::kInvalidArgument, "expected 1 to {} cores, got {}", sched::kMaxThreads, cores);
-  const runtime::Inputs inputs = runtime::bind_feeds(engine_->model(), feeds);
-  runtime::PlanRequest request{inputs};
-  (void)engine_->resolve(request);  // For the probes' answers.
-  ops::Target target = engine_->target();
-  target.threads = engine_->preferences().strategy == Strategy::kSerial ? 1 : cores;
-  const FlushDenormals mode;
-  const auto plan = runtime::make_plan(engine_->model(), request, target, engine_->preferences());
-  return Profiler(*engine_, *plan, inputs).run(target.threads, true);
+  const int threads = engine_->preferences().strategy == Strategy::kSerial ? 1 : cores;
+  Profiler profiler(*engine_, feeds);
+  profiler.plan_for(threads);
+  return profiler.run(threads, true);
 }
 
 }  // namespace rondel

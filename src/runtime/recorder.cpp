@@ -34,7 +34,7 @@ void Recorder::add_net(const runtime::Program& program, bool is_timed) {
                        (steps == 1 ? std::ssize(own) : 0);
   }
   for (const runtime::FlatOp& op : program.flat().ops) {
-    for (const auto& inner : op.nets) add_net(*inner, is_timed && steps == 1 && !op.repeats_nets);
+    for (const auto& inner : op.nets) add_net(*inner, is_timed && steps == 1);
   }
 }
 

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 
 from onnx_models import Net, ints
@@ -176,3 +177,17 @@ def test_inspect_shows_the_planners_choice_as_an_annotation(tmp_path):
     command = ["rondel", "inspect", model, "--strategy", "sharded", "--threads", "3"]
     plan = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert plan.count("shard_by_number 3]") == 2  # The projection and the cell.
+
+
+def test_a_loop_that_decides_its_own_end_counts_as_serial_work(tmp_path):
+    text = """<ir_version: 8, opset_import: ["": 17]>
+    g (float x) => (float[n] y) <bool yes = {1}, float one = {1}, float end = {50}> {
+      last, all = Loop("", yes, x) <body = b (i, c, v) => (d, w, s) {
+        w = Add(v, one)  d = Less(w, end)  s = Identity(w)
+      }>
+      y = Tanh(all)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), model := tmp_path / "model.onnx")
+    for row in cases(model, "--simulate", "8")[0]["rows"]:
+        [loop] = [o["us"] for o in row["operators"] if "Loops" in o["name"]]
+        assert 0 < loop <= row["critical_path_us"] <= row.get("simulated_us", np.inf)
