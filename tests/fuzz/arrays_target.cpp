@@ -7,6 +7,8 @@
 
 #include "array_files.h"
 #include "npy.h"
+#include "rondel/error.h"
+#include "rondel/tensor_info.h"
 #include "target.h"
 
 namespace {

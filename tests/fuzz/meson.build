@@ -3,7 +3,7 @@
 has_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('cpp_args')
 cli = '../../src/cli'
 fuzz_targets = {
-  'arrays': files(cli / 'array_files.cpp', cli / 'audio.cpp', cli / 'csv_reader.cpp', cli / 'npy.cpp'),
+  'arrays': files(cli / 'array_files.cpp', cli / 'npy.cpp'),
   'csv': files(cli / 'csv_reader.cpp'),
   'model': has_libfuzzer ? ['model_mutator.cpp', schema_code[1]] : [],
   'snapshot': [],
@@ -17,10 +17,6 @@ foreach name, sources : fuzz_targets
     include_directories: [cli, '../../src/onnx'],
     link_whole: replay,
     link_args: has_libfuzzer ? ['-fsanitize=fuzzer'] : [],
-    dependencies: [
-      runtime_dep,
-      dependency('libzip', include_type: 'system'),
-      dependency('sndfile', include_type: 'system'),
-    ],
+    dependencies: [runtime_dep, dependency('libzip', include_type: 'system')],
   )
 endforeach

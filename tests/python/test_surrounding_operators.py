@@ -108,7 +108,7 @@ def test_resize(seed):
         "nearest_mode": net.pick("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
     }
     if net.pick(True, False):
-        size = [None, net.either(ints(1, 2, *net.between(2, 14, 2)))]
+        size = [None, ints(1, 2, *net.between(2, 14, 2))]
     else:
         size = [net.either(f32([1, 1, net.pick(0.5, 0.75, 2, 3), net.pick(0.5, 1, 1.5, 4)]))]
     net.check(net.op("Resize", x, None, *size, mode=mode, **attributes))

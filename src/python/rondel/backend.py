@@ -19,7 +19,7 @@ from rondel._core import Error, Model, Session
 
 
 def _is_tensor(info: onnx.ValueInfoProto) -> bool:
-    return info.type.HasField("tensor_type")
+    return bool(info.type.HasField("tensor_type"))
 
 
 class _Wrapper:
