@@ -64,6 +64,7 @@ Inputs inputs_from(const Arguments& arguments) {
 
 Inputs bind_feeds(const graph::Model& model, const NamedTensors& feeds) {
   std::vector<InputBuffer> buffers;
+  buffers.reserve(feeds.size());
   for (const auto& [name, tensor] : feeds) buffers.push_back(buffer_of(name, tensor));
   Arguments arguments;
   bind_arguments(model, buffers, arguments);

@@ -19,6 +19,7 @@ constexpr std::array<std::array<Index, 2>, 3> kSampleLengths{
 
 std::string describe_axes(const TimeAxes& axes) {
   std::vector<std::string> parts;
+  parts.reserve(axes.size());
   for (const auto& [name, axis] : axes)
     parts.push_back(fmt::format("axis {} of {}", axis, quote(name)));
   return fmt::to_string(fmt::join(parts, " and "));
