@@ -45,3 +45,4 @@ test(
 )
 
 subdir('runtime')
+subdir('fuzz')

@@ -1,8 +1,13 @@
 #include <array>
 
+#include "ops/arithmetic.h"
+#include "ops/cast.h"
+#include "ops/generators.h"
+#include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/op_table.h"
+#include "ops/patches.h"
 #include "ops/plane_convolution.h"
 
 namespace rondel::ops {
@@ -65,13 +70,30 @@ ValueId convolve_as_rows(Builder& b, ValueId x, ValueId weights, ValueId bias,
   return transpose(b, linear(b, rows, matrix, bias), {0, 2, 1});
 }
 
-// `weights` are [filters, channels / groups, height, width].
-Values convolve(Site& op, ValueId weights, Window window, Index groups) {
+ValueId convolve_patches(Builder& b, ValueId x, ValueId weights, ValueId bias,
+                         const WindowAxes& axes, Index groups) {
+  const ValueId taken = patches(b, x, axes, like(b, x, 0));
+  const Shape shape = b.shape(taken);
+  const Index depth = shape[1] / groups * shape[2];
+  const Index filters = b.shape(weights)[0] / groups;
+  const ValueId y = matmul(b, reshape(b, weights, {groups, filters, depth}),
+                           reshape(b, taken, {shape[0], groups, depth, shape[3]}));
+  return bias == kAbsent ? y : add(b, y, reshape(b, bias, {groups, filters, 1}));
+}
+
+// `weights` are [filters, channels / groups, ...].
+Values convolve(Site& op, ValueId weights, const WindowAxes& axes, Index groups) {
   Builder& b = op.b;
   const Index filters = b.shape(weights)[0];
-  const TensorType result{DType::kFloat32, windowed_shape(op, filters, window)};
+  const TensorType result{b.dtype(op.floats(0)), windowed_shape(op, filters, axes)};
   const ValueId bias = op.has(2) ? op.floats(2, "B", {filters}) : kAbsent;
-  if (byte_size(result.dtype, result.shape) == 0) return {zeros(b, result.dtype, result.shape)};
+  if (result.elements() == 0) return {zeros(b, result.dtype, result.shape)};
+  const std::optional<Window> plane = plane_window(op, axes);
+  if (!plane)
+    return {
+        reshape(b, convolve_patches(b, op.floats(0), weights, bias, axes, groups), result.shape)};
+  Window window = *plane;
+  weights = reshape(b, weights, {filters, b.shape(weights)[1], window[0].taps, window[1].taps});
   weights = without_dead_taps(b, weights, window);
   const Index positions = window[0].output * window[1].output;
   if (groups == 1 && window[0].spacing * window[1].spacing == 1 && positions < filters &&
@@ -111,27 +133,51 @@ Shape taps_of(const Site& op) {
 
 Values lower_conv(Site& op) {
   const Index groups = check_weights(op, false);
-  const Window window = read_window(op, taps_of(op));
-  const Shape shape{op.shape(1)[0], op.shape(1)[1], window[0].taps, window[1].taps};
-  return convolve(op, reshape(op.b, op.floats(1), shape), window, groups);
+  return convolve(op, op.floats(1), read_window(op, taps_of(op)), groups);
 }
 
 Values lower_conv_transpose(Site& op) {
   const Index groups = check_weights(op, true);
-  const Window window = read_transposed_window(op, taps_of(op));
+  const WindowAxes window = read_transposed_window(op, taps_of(op));
   const Index channels = op.shape(1)[0] / groups;
   const Index filters = op.shape(1)[1];
-  const Index taps = window[0].taps * window[1].taps;
+  const Index taps = product(taps_of(op));
   // Within each group, swap channels with filters and reverse the taps.
   const Shape extents{groups, filters, channels, taps};
   const Move flip{0,        extents,
                   taps - 1, {channels * filters * taps, taps, filters * taps, -1},
                   0,        dense_strides(extents)};
-  const Shape shape{groups * filters, channels, window[0].taps, window[1].taps};
+  const Shape shape = joined({groups * filters, channels}, taps_of(op));
   return convolve(op, rearrange(op.b, {op.floats(1)}, {flip}, shape), window, groups);
 }
 
+// Overlap-add: each element goes to the place that a window would have taken it from.
+Values lower_col_to_im(Site& op) {
+  Builder& b = op.b;
+  const Shape image = joined({1, 1}, op.known_integers(1));
+  b.check({DType::kInt64, image});
+  const Index size = product(image);  // Also the place for what falls on the padding.
+  const WindowAxes axes = read_window(op, op.known_integers(2), image);
+  const ValueId places = patches(b, reshape(b, count_up(b, size), image), axes, b.integer(size));
+  const Index taps = b.shape(places)[2];
+  const Index blocks = b.shape(places)[3];
+  const Shape given = op.shape(0);
+  if (given.size() != 3 || given[1] % taps != 0 || given[2] != blocks) {
+    fail(ErrorCode::kInvalidInput, "expected {} blocks of {} elements a channel, got shape {}",
+         blocks, taps, to_string(given));
+  }
+  const Index planes = given[0] * given[1] / taps;
+  const ValueId columns = transpose(b, reshape(b, op.input(0), {planes, taps * blocks}), {1, 0});
+  const ValueId blank = zeros(b, b.dtype(columns), {size + 1, planes});
+  const ValueId sums =
+      b.emit(Scatter(combining_row(kernels::BinaryKind::kAdd, b.dtype(columns))),
+             {blank, reshape(b, places, {taps * blocks, 1}), columns}, b.type(blank));
+  const Shape shape = with_extent(with_extent(image, 0, given[0]), 1, given[1] / taps);
+  return {reshape(b, transpose(b, slice(b, sums, 0, {0, size}), {1, 0}), shape)};
+}
+
 constexpr std::array kConvolutionRows{
+    OpDef{"Col2Im", 3, lower_col_to_im, "dilations pads strides"},
     OpDef{"Conv", 3, lower_conv, "auto_pad dilations group kernel_shape pads strides"},
     OpDef{"ConvTranspose", 3, lower_conv_transpose,
           "auto_pad dilations group kernel_shape output_padding output_shape pads strides"}};

@@ -6,6 +6,7 @@
 #include "model/placement.h"
 #include "passes/passes.h"
 #include "runtime/accelerator.h"
+#include "runtime/loop_runner.h"
 #include "sched/cpu_count.h"
 #include "sched/pool.h"
 
@@ -62,12 +63,19 @@ std::shared_ptr<const Plan> Engine::resolve(PlanRequest& request, const ops::Run
       return make_plan(request.rewritten != nullptr ? *request.rewritten : model_, request, target,
                        preferences_);
     });
+    if (!request.loop_results.empty()) {
+      auto copy = std::make_shared<Plan>(*plan);
+      copy->loop_results = request.loop_results;
+      plan = std::move(copy);
+    }
     if (!plan->is_probe) return plan;
     if (request.answers.size() == kMostProbes) {
       fail(ErrorCode::kLimitExceeded,
            "more than {} shapes or branches depend on the inputs' values", kMostProbes);
     }
-    request.answers.push_back(execute(*plan, request.inputs, context)[0]);
+    const std::vector<Tensor> found = execute(*plan, request.inputs, context);
+    request.answers.push_back(plan->loop ? plan->loop->run(found, request.loop_results, context)
+                                         : found[0]);
     if (probes != nullptr) probes->push_back({plan, request.answers.back()});
   }
 }

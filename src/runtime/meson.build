@@ -9,6 +9,7 @@ runtime_dep = declare_dependency(
     'feeds.cpp',
     'flat_net.cpp',
     'fuse_maps.cpp',
+    'loop_runner.cpp',
     'many_streams.cpp',
     'memory_plan.cpp',
     'options.cpp',

@@ -41,7 +41,10 @@ std::shared_ptr<const Route> Workspace::remember(const CallForm& form, Route rou
 std::shared_ptr<const Route> Workspace::route(const CallForm& form,
                                               const ops::RunContext* context) {
   std::shared_ptr<const Route> known = recall(form);
-  if (!known) return remember(form, make_route(form, {}, context));
+  // A route through a loop holds that loop's results, so it serves one call.
+  const auto runs_a_loop = [](const Probe& probe) { return probe.plan->loop != nullptr; };
+  if (!known || std::ranges::any_of(known->probes, runs_a_loop))
+    return remember(form, make_route(form, {}, context));
   for (auto probe = known->probes.begin(); probe != known->probes.end(); ++probe) {
     clear_results(*probe->plan);
     run(*probe->plan, context);
@@ -101,10 +104,12 @@ void Workspace::run(const Plan& plan, const ops::RunContext* context, int thread
   // An operand's pointer is not const, but no kernel writes to an input.
   for (const int input : plan.inputs)
     operands_.push_back({static_cast<std::byte*>(const_cast<void*>(arguments[input]->data))});
+  for (const Tensor& result : plan.loop_results)
+    operands_.push_back({const_cast<std::byte*>(result.bytes().data())});
   for (const int output : plan.outputs) operands_.push_back({results[output]});
   const FlushDenormals mode;
   plan.program.run({.inputs = operands_.data(),
-                    .outputs = operands_.data() + plan.inputs.size(),
+                    .outputs = operands_.data() + plan.inputs.size() + plan.loop_results.size(),
                     .scratch = next,
                     .threads = threads > 0 ? threads : engine_.target().threads,
                     .context = context});
