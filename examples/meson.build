@@ -1,4 +1,13 @@
-executable('find_speech', 'find_speech.cpp', dependencies: [rondel_dep, dependency('sndfile')])
-executable('custom_cell', 'custom_cell.cpp', dependencies: rondel_dep)
-executable('backend', 'backend.cpp', dependencies: [rondel_dep, boost, threads])
-executable('many_streams', 'with_cmake/many_streams.cpp', dependencies: rondel_dep)
+foreach source, extra : {
+  'backend.cpp': [boost, threads],
+  'custom_cell.cpp': [],
+  'find_speech.cpp': [dependency('sndfile')],
+  'with_cmake/many_streams.cpp': [],
+}
+  executable(
+    source.split('/')[-1].split('.')[0],
+    source,
+    dependencies: [rondel_dep, extra],
+    override_options: ['optimization=0'],
+  )
+endforeach

@@ -25,5 +25,7 @@ rondel_command = executable(
     dependency('nlohmann_json', include_type: 'system'),
     dependency('sndfile', include_type: 'system'),
   ],
+  # Its time goes into the library, and its parsers of flags and JSON are slow to optimise.
+  override_options: get_option('optimization') == '3' ? ['optimization=1'] : [],
   install: true,
 )
