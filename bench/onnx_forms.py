@@ -1,5 +1,6 @@
 """Times Loops against ONNX Runtime on one thread, and loading against the number of nodes."""
 
+import multiprocessing
 import time
 from collections.abc import Callable
 from typing import Any
@@ -101,11 +102,16 @@ def time_loop(name: str, model: bytes) -> None:
     print(f"{name}: {own_ms:.2f} ms, ONNX Runtime {other_ms:.2f} ms, {other_ms / own_ms:.1f} times")
 
 
+def load_ms(model: bytes, repeats: int) -> float:
+    return best_ms(lambda: rondel.Session(model), repeats)
+
+
 def time_loading(count: int) -> None:
-    model, feeds = chain_model(count), {"t0": np.ones(4, np.float32)}
-    load_ms = best_ms(lambda: rondel.Session(model))
-    first_ms = best_ms(lambda: rondel.Session(model).run(None, feeds), 5)
-    print(f"{count} nodes: {load_ms:.1f} ms to load, {first_ms:.1f} ms with the first run")
+    """Loading again and again favours a small model, which stays in the cache and the heap."""
+    model = chain_model(count)
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        first_ms = min(pool.apply(load_ms, (model, 1)) for _ in range(5))
+    print(f"{count} nodes: {first_ms:.1f} ms in a new process, {load_ms(model, 15):.1f} ms again")
 
 
 if __name__ == "__main__":
