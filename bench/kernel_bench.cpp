@@ -161,12 +161,12 @@ void lstm_kernel(benchmark::State& state, Precision precision, bool with_gates) 
 void lstm_shapes(benchmark::internal::Benchmark* benchmark) {
   benchmark->ArgNames({"units", "rows"})->ArgsProduct({{64, 128, 512, 1024}, {1, 4, 96}});
 }
-BENCHMARK_CAPTURE(lstm_kernel, product / fp32, Precision::kFp32, false)->Apply(lstm_shapes);
-BENCHMARK_CAPTURE(lstm_kernel, product / f16, Precision::kF16, false)->Apply(lstm_shapes);
-BENCHMARK_CAPTURE(lstm_kernel, product / bf16, Precision::kBf16, false)->Apply(lstm_shapes);
-BENCHMARK_CAPTURE(lstm_kernel, product / int8, Precision::kInt8, false)->Apply(lstm_shapes);
-BENCHMARK_CAPTURE(lstm_kernel, step / fp32, Precision::kFp32, true)->Apply(lstm_shapes);
-BENCHMARK_CAPTURE(lstm_kernel, step / int8, Precision::kInt8, true)->Apply(lstm_shapes);
+BENCHMARK_CAPTURE(lstm_kernel, product_fp32, Precision::kFp32, false)->Apply(lstm_shapes);
+BENCHMARK_CAPTURE(lstm_kernel, product_f16, Precision::kF16, false)->Apply(lstm_shapes);
+BENCHMARK_CAPTURE(lstm_kernel, product_bf16, Precision::kBf16, false)->Apply(lstm_shapes);
+BENCHMARK_CAPTURE(lstm_kernel, product_int8, Precision::kInt8, false)->Apply(lstm_shapes);
+BENCHMARK_CAPTURE(lstm_kernel, step_fp32, Precision::kFp32, true)->Apply(lstm_shapes);
+BENCHMARK_CAPTURE(lstm_kernel, step_int8, Precision::kInt8, true)->Apply(lstm_shapes);
 
 void convolution(benchmark::State& state) {
   constexpr Index kPositions = 1024;

@@ -37,6 +37,7 @@ class GemmKernel {
   static constexpr int kMaxHeight = 6;
   // Narrow weights need registers for their conversion.
   static constexpr int kMaxPanels = kPrecision == Precision::kFp32 ? 6 : 4;
+  static constexpr Index kPrefetchDepth = 32;
   static constexpr Index kBandFloats = Index{40} * 1024;
 
   // A tile of few rows takes more panels, to keep enough independent sums to hide FMA's latency.
@@ -75,6 +76,8 @@ class GemmKernel {
     const Weight* w = static_cast<const Weight*>(g.weights) + column * depth;
 #pragma GCC unroll 2
     for (Index k = 0; k < depth; ++k, w += kPanel) {
+      // The processor's own prefetcher falls behind on weights from L3: by 10% at 1,024 units.
+      if constexpr (kRows >= 3) __builtin_prefetch(w + kPrefetchDepth * kPanel);
       const auto weight = [&](int v) { return load_weights(w + v / 2 * depth * kPanel, v % 2); };
       // Whichever operand has fewer vectors is held in registers.
       if constexpr (kRows < kVectors) {

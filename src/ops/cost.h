@@ -45,4 +45,12 @@ inline constexpr double kLeastRoundNs = 800;
   return static_cast<int>(std::max(1.0, std::min(total_ns / least_ns, static_cast<double>(most))));
 }
 
+// Long work is cut into more pieces than it has threads, so that a thread on a faster core takes
+// more of them. Shorter work is not, since each thread's share of its weights stays in its cache.
+[[nodiscard]] constexpr int pieces_for(double total_ns, int threads, Index most) noexcept {
+  constexpr double kLeastPieceNs = 25'000;
+  const int each = parts_for(total_ns / threads, std::min<Index>(6, most / threads), kLeastPieceNs);
+  return threads == 1 ? 1 : threads * each;
+}
+
 }  // namespace rondel::ops::cost

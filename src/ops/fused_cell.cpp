@@ -70,12 +70,21 @@ class CellKernel {
   static constexpr Index kShardUnits = 32;  // Whole panels and cache lines, on every target.
   static constexpr Index kShardRows = 12;   // Enough for arithmetic to hide reading the weights.
 
+  [[nodiscard]] int pieces_of(int threads) const noexcept {
+    if (weights_.precision() == kernels::Precision::kInt8)
+      return threads;  // Each would round the state again.
+    return cost::pieces_for(step_ns_, threads,
+                            std::min<Index>(shape_.width / kShardUnits, sched::kMaxThreads));
+  }
+
   // Rows are independent, so threads that divide them never meet. Threads that divide the units
   // meet after every step, but each reads only its own share of the weights.
   [[nodiscard]] Division choose_division(int threads, Index steps) const noexcept {
     const Index by_rows = std::min<Index>(threads, shape_.rows / kShardRows);
     const Index by_units = std::min<Index>(threads, shape_.width / kShardUnits);
-    if (by_rows >= by_units || threads == 1) {
+    // Beside a long step a meeting costs nothing, and its units can be dealt out as threads are
+    // free.
+    if ((by_rows >= by_units && pieces_of(threads) == threads) || threads == 1) {
       return {Scheme::kSplitByBatch,
               cost::parts_for(step_ns_ * static_cast<double>(steps), by_rows)};
     }
@@ -100,14 +109,15 @@ class CellKernel {
       shares.for_each_run(shape_.rows, call, last_input_, steps.begin, part,
                           [&](Range rows) { run_all_steps(rows, 1); });
     };
+    const int pieces = division_.scheme == Scheme::kNone ? pieces_of(shares.count) : shares.count;
     const auto run_units = [&](Index round, int part) {
       kernels::CellStep own = whole;
       const Range units =
-          share_of(shape_.width, part, shares.count, std::max<Index>(kernels_->panel(), 16));
+          share_of(shape_.width, part, pieces, std::max<Index>(kernels_->panel(), 16));
       if (units.size() > 0) run_step(own, call, steps.begin + round, {0, shape_.rows}, 1, units);
     };
     if (shares.scheme == Scheme::kShardByNumber) {
-      sched::run_rounds(shares.count, steps.size(), run_units, call.threads);
+      sched::run_rounds(pieces, steps.size(), run_units, std::min(shares.count, call.threads));
     } else {
       sched::run_parts(shares.count, run_rows, call.threads);
     }

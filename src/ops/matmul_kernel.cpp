@@ -113,6 +113,15 @@ class MatMulKernel {
             cost::parts_for(total_ns, std::min<Index>(threads, most))};
   }
 
+  [[nodiscard]] int pieces_of(Sharing sharing, Index rows, Index repeats) const noexcept {
+    // Every piece of an 8-bit product would round the same rows again.
+    if (weights_.precision() == kernels::Precision::kInt8) return sharing.parts;
+    const Index most =
+        sharing.scheme == Scheme::kSplitByBatch ? rows / kTileRows : columns_ / kernels_->panel();
+    return cost::pieces_for(row_ns_ * static_cast<double>(rows * repeats), sharing.parts,
+                            std::min<Index>(most, sched::kMaxThreads));
+  }
+
   // The live rows of all the steps go through the weights together.
   void run_live_rows(kernels::Gemm gemm, const Call& call, Range steps) const noexcept {
     std::array<kernels::RowPlace, 40 * kTileRows>
@@ -172,10 +181,11 @@ class MatMulKernel {
   void run_shared(const kernels::Gemm& gemm, Index repeats, kernels::RowPlace next,
                   int threads) const noexcept {
     const Sharing sharing = share(gemm.rows, repeats, threads);
-    sched::run_parts(sharing.parts, [&](int part) {
+    const int pieces = sharing.parts == 1 ? 1 : pieces_of(sharing, gemm.rows, repeats);
+    const auto run_piece = [&](int part) {
       kernels::Gemm own = gemm;
       if (sharing.parts > 1 && sharing.scheme == Scheme::kSplitByBatch) {
-        const Range rows = share_of(gemm.rows, part, sharing.parts, kTileRows);
+        const Range rows = share_of(gemm.rows, part, pieces, kTileRows);
         own.rows = rows.size();
         if (own.places != nullptr) {
           own.places += rows.begin;
@@ -184,7 +194,7 @@ class MatMulKernel {
           own.c.data += rows.begin * own.c.stride;
         }
       } else if (sharing.parts > 1) {
-        own.columns = share_of(columns_, part, sharing.parts, kernels_->panel());
+        own.columns = share_of(columns_, part, pieces, kernels_->panel());
       }
       for (Index i = 0; i < repeats; ++i, own.a.data += next.a, own.c.data += next.c) {
         gemm_(own);
@@ -193,7 +203,8 @@ class MatMulKernel {
         kernels_->unary(activation_, {written, own.c.stride}, {written, own.c.stride}, own.rows,
                         own.columns.size());
       }
-    });
+    };
+    sched::run_parts(pieces, run_piece, sharing.parts);
   }
 
   const kernels::Kernels* kernels_;

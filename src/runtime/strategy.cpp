@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "ops/cost.h"
 
@@ -19,6 +20,7 @@ using sched::Stage;
 
 constexpr double kCallNs = 12;     // Finding a kernel's operands and entering it.
 constexpr double kArrivalNs = 40;  // Each further thread at a meeting takes the counter in turn.
+constexpr double kCrossingByteNs = 0.2;     // Reading what another core has just written.
 constexpr double kBlockBytes = 192 * 1024;  // One chain's share of a block should stay in L2.
 constexpr Index kLongestBlock = 256;
 // Asynchronous operators wait rather than work, so many steps are worth having in flight.
@@ -137,7 +139,8 @@ class Estimator {
     double slowest_ns = 0;
     for (const Chain& chain : chains) {
       const double own_ns =
-          chain_ns(chain, block, result.kernel_threads) + kHandOverNs * blocks_of(block);
+          chain_ns(chain, block, result.kernel_threads) + kHandOverNs * blocks_of(block) +
+          kCrossingByteNs * static_cast<double>(steps_ * bytes_from_others(chain));
       total_ns += own_ns;
       slowest_ns = std::max(slowest_ns, chain.in_order ? own_ns : own_ns / blocks_of(block));
     }
@@ -157,6 +160,25 @@ class Estimator {
     if (!all_in_order && (has_async() || pace_ns <= 0)) return threads;
     const Index wanted = all_in_order ? 0 : std::lround(std::ceil(step_ns_ / pace_ns));
     return static_cast<int>(std::clamp<Index>(std::max(std::ssize(chains), wanted), 1, threads));
+  }
+
+  // What a step of the chain reads of other chains' results.
+  [[nodiscard]] Index bytes_from_others(const Chain& chain) const {
+    std::set<int> read;
+    std::set<int> written;
+    for (const Stage& stage : chain.stages) {
+      for (const int op : stage.ops) {
+        for (const Place& place : flat_op(op).inputs) read.insert(place.buffer);
+        for (const Place& place : flat_op(op).outputs) written.insert(place.buffer);
+      }
+    }
+    Index bytes = 0;
+    for (const int index : read) {
+      const Buffer& buffer = flat_.buffers[index];
+      if (buffer.kind <= Buffer::Kind::kState && !written.contains(index))
+        bytes += buffer.row_bytes;
+    }
+    return bytes;
   }
 
   [[nodiscard]] const FlatOp& flat_op(int op) const { return flat_.ops[op - flat_.links.size()]; }
@@ -186,7 +208,7 @@ class Estimator {
   // As long as the cache allows, but long enough for a block's fixed cost to be a small part of it.
   [[nodiscard]] Index longest_block() const {
     const double by_cache = kBlockBytes / static_cast<double>(widest_bytes_);
-    const double by_weights = 16 * block_ns_ / std::max(step_ns_, 1.0);
+    const double by_weights = 48 * block_ns_ / std::max(step_ns_, 1.0);
     return std::clamp<Index>(std::lround(std::max(by_cache, by_weights)), 1,
                              std::min(kLongestBlock, most_in_flight_));
   }
