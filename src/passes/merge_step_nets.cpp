@@ -53,6 +53,7 @@ class Grouping {
  private:
   // How far past the last net that joined to look for another. It keeps the whole pass linear.
   static constexpr int kLookAhead = 256;
+  static constexpr Index kLongSequenceBytes = 1 << 20;
 
   [[nodiscard]] const Timed* timed(ValueId value) const {
     const auto found = derived_.find(value);
@@ -115,13 +116,17 @@ class Grouping {
     return Member{node, *axes, time.flow};
   }
 
-  // Work that leads to no step net gains nothing inside, and outside it can use every thread.
+  // Work that leads to no step net gains no time inside, and outside it can use every thread. But
+  // there it needs whole sequences, so it stays in if those are long.
   void release_trailing_members() {
     std::unordered_set<ValueId> feeds_a_net;
     std::deque<Member> kept;
     for (; !members.empty(); members.pop_back()) {
       Node& node = members.back().node;
-      if (node.as<StepNet>() == nullptr && !feeds_a_net.contains(node.outputs[0])) {
+      const bool reads_much = std::ranges::any_of(node.inputs, [&](ValueId v) {
+        return timed(v) != nullptr && graph_.type(v).bytes() > kLongSequenceBytes;
+      });
+      if (node.as<StepNet>() == nullptr && !feeds_a_net.contains(node.outputs[0]) && !reads_much) {
         after.push_front(std::move(node));
         continue;
       }

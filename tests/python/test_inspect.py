@@ -5,9 +5,12 @@ import re
 import subprocess
 from xml.etree import ElementTree
 
+import numpy as np
 import onnx
 import pytest
 from onnx import helper
+
+import rondel
 
 MODELS = ["dfn3_erb_dec", "dtln_1", "gtcrn", "nnsplit_en", "ppocr_en_rec", "silero_vad"]
 SVG = "{http://www.w3.org/2000/svg}"
@@ -105,3 +108,16 @@ def test_it_shows_streams_and_events_without_a_gpu(morse_model, tmp_path):
     assert rotating.count("on stream b mod 2") == 4
     assert re.findall(r"waits for chain (\d), block b - 1", rotating) == list("0123")
     assert "events: 0" in inspect(morse_model, *options, "--cuda-streams=1")
+
+
+def test_a_head_after_the_layers_adds_no_memory_with_length(morse_model):
+    def working_bytes(steps):
+        command = ["rondel", "inspect", morse_model, "--steps", str(steps)]
+        return int(re.search(r"memory: (\d+)", subprocess.check_output(command, text=True))[1])
+
+    assert working_bytes(1_000_000) < 1.05 * working_bytes(100_000) < 4 << 20
+
+    signal = np.random.default_rng(0).standard_normal((4500, 2, 1), np.float32)
+    session = rondel.Session(morse_model)
+    long, short = (session.run(None, {"signal": signal[:steps]})[0] for steps in (4500, 100))
+    np.testing.assert_array_equal(long[:100], short)

@@ -1,6 +1,8 @@
 """The ONNX standard's own node tests, through rondel.backend, for all that rondel lists."""
 
 import fnmatch
+import subprocess
+import sys
 import unittest
 import warnings
 
@@ -148,3 +150,8 @@ def test_the_rest_of_the_backend():
         rondel.backend.prepare(models["test_neg"], "CUDA")
     with pytest.raises(rondel.Error, match="got 2 values"):
         rondel.backend.prepare(models["test_neg"], threads=1).run([x, x])
+
+
+def test_the_backend_needs_no_import_of_its_own():
+    code = "import sys, rondel; assert 'onnx' not in sys.modules; rondel.backend.prepare"
+    subprocess.run([sys.executable, "-c", code], check=True)

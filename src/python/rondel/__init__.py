@@ -1,5 +1,8 @@
 """Runs recurrent ONNX models, with their layers overlapped across timesteps."""
 
+import importlib
+from types import ModuleType
+
 from rondel._core import (
     Annotation,
     Cancelled,
@@ -47,3 +50,9 @@ __all__ = [
     "push_streams",
     "supported_operators",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "backend":  # On demand, since it needs the onnx package.
+        return importlib.import_module("rondel.backend")
+    raise AttributeError(f"module 'rondel' has no attribute {name!r}")
