@@ -20,6 +20,7 @@ namespace rondel {
 // on its associated executor, whose context is kept from running out of work until then.
 template <class Token>
 auto async_run(const Session& session, NamedTensors feeds, RunOptions options, Token&& token) {
+  // NOLINTBEGIN(performance-unnecessary-value-param): both are moved, which a template hides.
   const auto initiate = [](auto handler, const Session& own, NamedTensors own_feeds,
                            RunOptions own_options) {
     const auto executor = boost::asio::get_associated_executor(handler);
@@ -37,6 +38,7 @@ auto async_run(const Session& session, NamedTensors feeds, RunOptions options, T
     };
     own.run_async(std::move(own_feeds), done, std::move(own_options));
   };
+  // NOLINTEND(performance-unnecessary-value-param)
   return boost::asio::async_initiate<Token, void(std::exception_ptr, std::vector<Tensor>)>(
       initiate, token, Session(session), std::move(feeds), std::move(options));
 }

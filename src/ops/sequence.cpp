@@ -29,8 +29,9 @@ ValueId sequence_length(Builder& b, const Sequence& sequence) {
 }
 
 ValueId last_item(Builder& b, const Sequence& sequence) {
-  for (auto run = sequence.runs.rbegin(); run != sequence.runs.rend(); ++run) {
-    if (const Index count = b.shape(*run)[0]; count > 0) return select(b, *run, count - 1);
+  for (Index i = std::ssize(sequence.runs) - 1; i >= 0; --i) {
+    const ValueId run = sequence.runs[i];
+    if (const Index count = b.shape(run)[0]; count > 0) return select(b, run, count - 1);
   }
   return sequence.earlier_last != kAbsent ? sequence.earlier_last : nothing(b);
 }

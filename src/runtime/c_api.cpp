@@ -169,6 +169,7 @@ rondel_status open_c_stream(const rondel_session* session, rondel_stream** strea
   return guarded([&] {
     const Session& owner = required(session, "a session")->session;
     required(stream, "a place for the stream");
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): guarded() handles it.
     *stream = new rondel_stream{owner, open(owner)};
   });
 }
@@ -206,6 +207,7 @@ rondel_status rondel_stopper_create(double seconds, rondel_stopper** stopper) no
   return guarded([&] {
     required(stopper, "a place for the stopper");
     const auto deadline = seconds < 0 ? std::nullopt : std::optional(rondel::deadline_in(seconds));
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): guarded() handles it.
     *stopper = new rondel_stopper{deadline, {}};
   });
 }
@@ -296,6 +298,7 @@ rondel_status rondel_stream_copy(const rondel_stream* stream, rondel_stream** co
   return guarded([&] {
     required(stream, "a stream");
     required(copy, "a place for the copy");
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): guarded() handles it.
     *copy = new rondel_stream{stream->session, stream->stream};
   });
 }

@@ -28,7 +28,7 @@ StreamSpec spec_with_pairs(const graph::Model& model, const StatePairs& names) {
 // The guess stands unless an input that it leaves out could be a state too, or could take the place
 // of one. The first input that it leaves out is the signal.
 StatePairs infer_pairs(const graph::Model& model) {
-  const StatePairs guess =
+  StatePairs guess =
       Model(graph::Model{{}, model.inputs, model.defaults, model.outputs}).likely_states();
   const auto is_claimed = [&](const TensorInfo& output) {
     return std::ranges::any_of(guess, [&](const auto& pair) { return pair.second == output.name; });

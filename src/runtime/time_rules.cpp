@@ -202,7 +202,7 @@ class NodeJudge {
   }
 
   void follow_layer() {
-    const Index steps_axis = op_.get<Index>("layout", 0);
+    const auto steps_axis = op_.get<Index>("layout", 0);
     if (!is_timed(0) || is_timed(1) || is_timed(2) || is_timed(3) || is_timed(7)) refuse_mixing();
     if (time_.axis == 1 - steps_axis) return pass_on();  // Each time is a row of its batch.
     expect_only_timed(0);

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import rondel
+from onnx_models import SANITIZED
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED_MODELS = ROOT.parent / "shared" / "models"
@@ -33,7 +34,7 @@ def build_folder():
     return Path(os.environ["RONDEL_BUILD"]).resolve()
 
 
-@pytest.fixture(params=["avx512", "avx2", "portable"])
+@pytest.fixture(params=["avx512", "avx2"] + ([] if SANITIZED else ["portable"]))
 def each_instruction_set(request, monkeypatch, morse_model):
     monkeypatch.setenv("RONDEL_ISA", request.param)
     if rondel.Session(morse_model).instruction_set != request.param:

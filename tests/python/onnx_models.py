@@ -10,8 +10,10 @@ from onnx import helper, numpy_helper
 
 import rondel
 
-# Ceilings: a processor that lacks one uses the next that it has.
-INSTRUCTION_SETS = ["portable", "avx2", "avx512"]
+SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
+# Ceilings: a processor that lacks one uses the next that it has. Under a sanitizer only the best is
+# run, since the C++ tests take every kernel through it.
+INSTRUCTION_SETS = ["avx512"] if SANITIZED else ["portable", "avx2", "avx512"]
 # Three threads divide most sizes unevenly.
 SCHEDULES = [("serial", 1), ("auto", 2), ("wavefront", 3), ("sharded", 3)]
 # A few roundings of float32 on values near 1, and the vector functions' own error.

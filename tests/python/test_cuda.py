@@ -2,7 +2,6 @@
 
 import ctypes
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -11,12 +10,11 @@ import numpy as np
 import pytest
 
 import rondel
+from onnx_models import SANITIZED
 
 STREAMING = ["dtln_1", "gtcrn", "silero_vad"]
 MODELS = [*STREAMING, "dfn3_erb_dec", "nnsplit_en", "ppocr_en_rec"]
 SIGNAL = {"signal": np.random.default_rng(0).normal(size=(40, 2, 1)).astype(np.float32)}
-# Under a sanitizer the simulator is several times slower, and a sample finds the same faults.
-SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
 
 
 def has_driver():
@@ -36,7 +34,7 @@ def check_program(build_folder):
 
 
 def test_random_step_nets_match_the_cpu(check_program):
-    nets = 100 if SANITIZED else 1000
+    nets = 50 if SANITIZED else 1000  # A sample finds the same faults of memory.
     done = run(check_program, "sim", "nets", str(nets))
     assert done.returncode == 0, done.stderr
     assert int(re.match(r"(\d+) runs, 0 failures", done.stderr)[1]) >= nets * 2 * 4

@@ -12,6 +12,7 @@ import onnx
 import pytest
 
 import rondel
+from onnx_models import SANITIZED
 
 SIGNAL = np.random.default_rng(0).random((40, 3, 1), dtype=np.float32)
 ENDLESS = np.zeros((1_000_000, 1, 1), np.float32)  # Seconds of work.
@@ -158,5 +159,6 @@ def test_dlpack_tensors_on_the_cpu_are_taken(morse_model):
         session.run(None, {"signal": Foreign(SIGNAL, (2, 0))})
 
 
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer makes system calls of its own")
 def test_the_real_time_contract_holds(build_folder):
     subprocess.run(build_folder / "tests" / "runtime" / "real_time_tests", check=True)
