@@ -56,6 +56,7 @@ class SharedStream {
   bool is_changing_ = false;
 };
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): its elements are moved from.
 nb::dict to_arrays(NamedTensors tensors) {
   nb::dict arrays;
   for (auto& [name, tensor] : tensors) arrays[nb::cast(name)] = to_array(std::move(tensor));
