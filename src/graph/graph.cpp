@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 
 namespace rondel::graph {
@@ -8,6 +10,19 @@ namespace {
 Values present(Values values) {
   std::erase(values, kAbsent);
   return values;
+}
+
+// Most graphs are, and then need no DependencyGraph, which is slow to build.
+bool is_in_order(const Graph& graph) {
+  std::vector<bool> read(graph.values.size(), false);
+  for (const Node& node : graph.nodes) {
+    for (const ValueId value : node.inputs) {
+      if (value != kAbsent) read[value] = true;
+    }
+    if (std::ranges::any_of(node.outputs, [&](ValueId v) { return v != kAbsent && read[v]; }))
+      return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -43,6 +58,7 @@ DependencyGraph Graph::dependencies() const {
 }
 
 void Graph::sort() {
+  if (is_in_order(*this)) return;
   std::vector<Node> sorted;
   sorted.reserve(nodes.size());
   for (const OperatorId op : dependencies().restore_order({}))
@@ -51,13 +67,22 @@ void Graph::sort() {
 }
 
 void Graph::prune() {
-  const std::vector<bool> needed = dependencies().operators_feeding(outputs);
-  std::vector<Node> kept;
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    if (needed[i]) kept.push_back(std::move(nodes[i]));
+  sort();
+  std::vector<bool> used(values.size(), false);
+  const auto mark = [&](const Values& list) {
+    for (const ValueId value : list) {
+      if (value != kAbsent) used[value] = true;
+    }
+  };
+  mark(outputs);
+  for (std::size_t i = nodes.size(); i-- > 0;) {
+    if (std::ranges::any_of(nodes[i].outputs, [&](ValueId v) { return v != kAbsent && used[v]; })) {
+      mark(nodes[i].inputs);
+    } else {
+      nodes[i].outputs.clear();
+    }
   }
-  nodes = std::move(kept);
-  const std::vector<bool> used = used_values(*this);
+  std::erase_if(nodes, [](const Node& node) { return node.outputs.empty(); });
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (!used[i]) values[i].constant.reset();
   }

@@ -35,8 +35,9 @@ inline constexpr double kMeetingNs =
     350;  // A step's results passing between the threads that share it.
 inline constexpr double kWakeNs = 4000;  // Starting and ending a run on several threads.
 
-// The least work worth a thread of its own: bringing in a helper and its data takes about 1 µs.
-inline constexpr double kLeastPartNs = 2000;
+// The least work worth a thread of its own. Bringing in a helper and its data takes about 1 µs, but
+// several between cores that share no cache, as a virtual machine's may not.
+inline constexpr double kLeastPartNs = 5000;
 // The same for each step of a cell, whose helpers stay from one step to the next.
 inline constexpr double kLeastRoundNs = 800;
 
