@@ -18,6 +18,7 @@ rondel_dep = declare_dependency(
 )
 meson.override_dependency('rondel', rondel_dep)
 
+subdir('stress')
 subdir('cli')
 if get_option('python')
   subdir('python')

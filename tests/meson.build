@@ -30,7 +30,6 @@ test(
     'sched/gang_test.cpp',
     'sched/hazards_test.cpp',
     'sched/partition_test.cpp',
-    'sched/random_nets_test.cpp',
     'sched/schedule_test.cpp',
     'sched/test_nets.cpp',
     'sched/threaded_executor_test.cpp',

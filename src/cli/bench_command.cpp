@@ -5,12 +5,12 @@
 
 #include <chrono>
 #include <cmath>
-#include <fstream>
 
 #include "array_files.h"
 #include "bench_results.h"
 #include "rondel/session.h"
 #include "sample_feeds.h"
+#include "text_files.h"
 
 namespace rondel::cli {
 namespace {
@@ -203,11 +203,6 @@ class Bench {
   int cores_;
   std::vector<Contender> contenders_;
 };
-
-void write_text(const std::string& path, const std::string& text) {
-  if (!(std::ofstream(path) << text << std::flush))
-    throw Error(ErrorCode::kIo, fmt::format("cannot write {:?}", path));
-}
 
 }  // namespace
 

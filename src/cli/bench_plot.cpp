@@ -2,13 +2,13 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <boost/property_tree/detail/xml_parser_utils.hpp>
 #include <cmath>
 #include <filesystem>
 #include <map>
 #include <set>
 
 #include "bench_results.h"
+#include "text_files.h"
 
 namespace rondel::cli {
 namespace {
@@ -42,8 +42,8 @@ double tick_step(double range) {
 class Plot {
  public:
   void text(double x, double y, const std::string& words, const char* style = "") {
-    body_ += fmt::format("<text x='{:.1f}' y='{:.1f}' {}>{}</text>\n", x, y, style,
-                         boost::property_tree::xml_parser::encode_char_entities(words));
+    body_ +=
+        fmt::format("<text x='{:.1f}' y='{:.1f}' {}>{}</text>\n", x, y, style, xml_text(words));
   }
 
   void heading(const std::string& words) {

@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <fstream>
 #include <optional>
 
 #include "array_files.h"
 #include "rondel/session.h"
 #include "sample_feeds.h"
+#include "text_files.h"
 
 namespace rondel::cli {
 namespace {
@@ -102,23 +102,6 @@ void print_plan(const NamedTensors& feeds, const PlanReport& plan) {
   for (const DevicePartReport& part : plan.device_parts) print_device_part(part);
 }
 
-// For the first of `samples` that the model accepts. If it takes none, says why.
-std::optional<PlanReport> explain_first(const Session& session,
-                                        const std::vector<NamedTensors>& samples) {
-  std::string first_refusal;
-  for (const NamedTensors& feeds : samples) {
-    try {
-      PlanReport plan = session.explain(feeds);
-      print_plan(feeds, plan);
-      return plan;
-    } catch (const Error& error) {
-      if (first_refusal.empty()) first_refusal = error.what();
-    }
-  }
-  fmt::print("\nno plan for made-up inputs, so try --steps or --inputs: {}\n", first_refusal);
-  return std::nullopt;
-}
-
 }  // namespace
 
 void InspectCommand::execute() const {
@@ -130,17 +113,16 @@ void InspectCommand::execute() const {
     SessionOptions planning = options;
     planning.cuda.simulate = true;  // The plan is the same, and needs no GPU.
     const Session session(loaded, planning);
-    if (inputs_file.empty()) {
-      plan = explain_first(session, sample_feeds(loaded, steps));
-    } else {
-      const NamedTensors feeds = read_npz(inputs_file);
-      print_plan(feeds, plan.emplace(session.explain(feeds)));
+    std::optional<NamedTensors> feeds;
+    if (!inputs_file.empty()) feeds = read_npz(inputs_file);
+    try {
+      if (!feeds) feeds = sample_inputs(loaded, session, steps, 1).feeds;
+    } catch (const Error& refusal) {
+      fmt::print("\n{}\n", refusal.what());
     }
+    if (feeds) print_plan(*feeds, plan.emplace(session.explain(*feeds)));
   }
-  if (!dot_file.empty() &&
-      !(std::ofstream(dot_file) << (plan ? plan->to_dot() : loaded.to_dot()) << std::flush)) {
-    throw Error(ErrorCode::kIo, fmt::format("cannot write {:?}", dot_file));
-  }
+  if (!dot_file.empty()) write_text(dot_file, plan ? plan->to_dot() : loaded.to_dot());
 }
 
 }  // namespace rondel::cli

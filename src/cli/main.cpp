@@ -1,7 +1,10 @@
 // The rondel command. It exits 0 on success, 1 if the work fails, and 2 for bad usage.
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <exception>
+#include <random>
 
 #include "bench_command.h"
 #include "device_options.h"
@@ -9,16 +12,26 @@
 #include "limit_flags.h"
 #include "rondel/session.h"
 #include "run_command.h"
+#include "stress_command.h"
 
 namespace {
 
 const CLI::IsMember kStrategyNames({"auto", "serial", "wavefront", "sharded"});
 const CLI::IsMember kPartitionNames({"chains", "groups", "single"});
+const CLI::IsMember kPrecisionNames({"fp32", "f16", "bf16", "int8"});
+
+// Unlike CLI::Range, it refuses NaN.
+std::function<std::string(const std::string&)> seconds_within(double least, double most) {
+  return [=](const std::string& text) {
+    const double seconds = std::strtod(text.c_str(), nullptr);
+    return seconds >= least && seconds <= most ? "" : fmt::format("expected {} to {}", least, most);
+  };
+}
 
 // Those that `bench` does not sweep.
 void add_model_options(CLI::App& command, rondel::SessionOptions& options) {
   command.add_option("--precision", options.precision, "Of the weights (default: fp32)")
-      ->check(CLI::IsMember({"fp32", "f16", "bf16", "int8"}));
+      ->check(kPrecisionNames);
   rondel::cli::add_limit_flags(command, options.limits);
   rondel::cli::add_device_options(command, options);
 }
@@ -66,10 +79,7 @@ void add_bench(CLI::App& app, rondel::cli::BenchCommand& command) {
       ->check(CLI::Range(1, 64));
   add_model_options(*bench, command.options);
   bench->add_option("--seconds", command.seconds, "For each row (default: 0.3)")
-      ->check([](const std::string& text) {
-        const double seconds = std::strtod(text.c_str(), nullptr);
-        return seconds >= 0 && seconds <= 60 ? "" : "expected 0 to 60";
-      });
+      ->check(seconds_within(0, 60));
   bench->add_option("--trace", command.trace_file, "Save the tasks, for Perfetto")
       ->type_name("FILE.json");
   bench->add_option("--plot", command.plot_file, "Draw the wavefront and the scaling curve")
@@ -125,6 +135,50 @@ void add_run(CLI::App& app, rondel::cli::RunCommand& command) {
   run->callback([&command] { command.execute(); });
 }
 
+void add_stress(CLI::App& app, rondel::cli::StressCommand& command) {
+  CLI::App* stress = app.add_subcommand("stress", "Try to make the runtime fail on this machine");
+  rondel::stress::Options& suite = command.suite;
+  stress->add_option("--seconds", suite.seconds, "How long to run (default: 60)")
+      ->check(seconds_within(0, 1e7));
+  suite.seed = std::random_device()();
+  stress->add_option("--seed", suite.seed, "Picks the cases (default: a new one)")
+      ->check(CLI::NonNegativeNumber);
+  CLI::Option* scenario = stress->add_option("--scenario", suite.scenarios, "Only these")
+                              ->delimiter(',')
+                              ->type_name("LIST")
+                              ->check(CLI::IsMember(rondel::stress::scenario_names()));
+  stress
+      ->add_option_function<std::int64_t>(
+          "--case", [&](std::int64_t number) { suite.only_case = number; },
+          "Only this case, again and again")
+      ->check(CLI::NonNegativeNumber)
+      ->needs(scenario);
+  stress
+      ->add_option("--hang-seconds", suite.hang_seconds,
+                   "This long with no progress is a hang (default: 20)")
+      ->check(seconds_within(0.1, 1e7));
+  stress->add_option("--json", command.json_file, "Save the results")->type_name("FILE");
+  stress->add_option("--junit", command.junit_file, "Save them as JUnit XML")->type_name("FILE");
+  const std::size_t suite_flags = stress->get_options().size();
+  CLI::Option* model = stress->add_option("--model", command.model, "Also stress this ONNX file")
+                           ->type_name("MODEL");
+  stress->add_option("--inputs", command.inputs_file, "Its inputs (default: made up)")
+      ->type_name("FILE.npz")
+      ->needs(model);
+  stress->add_option("--precision", command.options.precision, "Of its weights (default: fp32)")
+      ->check(kPrecisionNames)
+      ->needs(model);
+  rondel::cli::add_limit_flags(*stress, command.options.limits);
+  stress->callback([&command, stress, suite_flags] {
+    const std::vector<CLI::Option*> flags = stress->get_options();
+    for (const CLI::Option* flag : std::span(flags).subspan(suite_flags)) {
+      for (const std::string& value : flag->results())
+        command.model_flags += " " + rondel::cli::shell_word(flag->get_name() + "=" + value);
+    }
+    command.execute();
+  });
+}
+
 int run_app(int argc, char** argv) {
   CLI::App app("Runs recurrent ONNX models, with their layers overlapped across timesteps.",
                "rondel");
@@ -136,6 +190,8 @@ int run_app(int argc, char** argv) {
   add_inspect(app, inspect);
   rondel::cli::BenchCommand bench;
   add_bench(app, bench);
+  rondel::cli::StressCommand stress;
+  add_stress(app, stress);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -17,8 +17,12 @@ rondel_command = executable(
   'sample_feeds.cpp',
   'signal_layout.cpp',
   'stream_run.cpp',
+  'stress_command.cpp',
+  'stress_report.cpp',
+  'text_files.cpp',
   dependencies: [
     rondel_dep,
+    stress_dep,
     fmt,
     dependency('CLI11', include_type: 'system'),
     dependency('libzip', include_type: 'system'),

@@ -62,11 +62,6 @@ Sample make_sample(const Model& model, const SampleRecipe& recipe) {
 
 }  // namespace
 
-std::vector<NamedTensors> sample_feeds(const Model& model, std::int64_t steps, std::int64_t batch) {
-  return {make_sample(model, {steps, batch, true}).feeds,
-          make_sample(model, {steps, batch, false}).feeds};
-}
-
 Sample sample_inputs(const Model& model, const Session& session, std::int64_t steps,
                      std::int64_t batch) {
   std::string first_refusal;

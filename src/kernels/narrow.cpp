@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "rondel/tensor.h"
+
 namespace rondel::kernels {
 namespace {
 
@@ -12,17 +14,10 @@ namespace {
 // one. On trained speech models, the matrices above this mean crest caused most of the error.
 constexpr double kMostInt8Crest = 6;
 
-// Both round to nearest, and ties to even. `x` is in range.
+// To nearest, and ties to even. `x` is in range.
 std::uint16_t round_to_bf16(float x) {
   const auto bits = std::bit_cast<std::uint32_t>(x);
   return static_cast<std::uint16_t>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
-}
-
-std::uint16_t round_to_f16(float x) {
-  const int exponent = std::max(std::ilogb(x), -14);
-  // The leading bit of a normal number carries into the exponent's field.
-  const long mantissa = std::lrint(std::ldexp(std::abs(x), 10 - exponent));
-  return static_cast<std::uint16_t>((x < 0 ? 0x8000 : 0) + ((exponent + 14) << 10) + mantissa);
 }
 
 // Words of four weights down each column, then the columns' units, then their sums. If pairs are
@@ -96,7 +91,7 @@ void narrow_weights(const float* packed, Index depth, const Kernels& kernels, Pr
     return round_to_int8(packed, depth, panel, kernels.limits_int8_pairs(), narrow);
   auto* halves = reinterpret_cast<std::uint16_t*>(narrow);
   if (precision == Precision::kF16) {
-    std::transform(packed, packed + depth * panel, halves, round_to_f16);
+    std::transform(packed, packed + depth * panel, halves, [](float x) { return Half(x).bits; });
     return;
   }
   // A word holds a weight of each of the panel's two vectors, so that a shift or a mask widens it.

@@ -1,5 +1,6 @@
 #include "onnx/graph_proto.h"
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "base/fail.h"
@@ -207,7 +208,9 @@ class Scope {
   Scope* outer_;
   Index depth_;
   graph::Graph graph_;
-  std::unordered_map<std::string, ValueId> values_;
+  std::pmr::monotonic_buffer_resource name_memory_;
+  std::pmr::unordered_map<std::string_view, ValueId> values_{
+      &name_memory_};       // The proto has the text.
   graph::Values captured_;  // The outer scope's values behind the last inputs.
 };
 

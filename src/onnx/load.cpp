@@ -67,7 +67,9 @@ bool parse(std::span<const std::byte> bytes, pb::ModelProto& proto) {
 graph::Model load(std::span<const std::byte> bytes,
                   const std::optional<std::filesystem::path>& folder, const Limits& limits) {
   check_size(bytes.size());
-  pb::ModelProto proto;
+  // Freeing a large graph's small pieces one by one costs more than parsing them.
+  google::protobuf::Arena arena;
+  pb::ModelProto& proto = *google::protobuf::Arena::CreateMessage<pb::ModelProto>(&arena);
   // A file cut between two fields still parses, but lacks the graph or the opsets that follow it.
   if (!parse(bytes, proto) || !proto.has_graph() || proto.opset_import_size() == 0)
     refuse_bytes(bytes);

@@ -96,7 +96,7 @@ Values convolve(Site& op, ValueId weights, const WindowAxes& axes, Index groups)
   weights = reshape(b, weights, {filters, b.shape(weights)[1], window[0].taps, window[1].taps});
   weights = without_dead_taps(b, weights, window);
   const Index positions = window[0].output * window[1].output;
-  if (groups == 1 && window[0].spacing * window[1].spacing == 1 && positions < filters &&
+  if (groups == 1 && window[0].spacing * window[1].spacing == 1 && positions <= filters &&
       positions < 2 * b.target().kernels.lanes) {
     return {reshape(b, convolve_as_rows(b, op.floats(0), weights, bias, window), result.shape)};
   }

@@ -75,10 +75,14 @@ void fold(Graph& graph, const Node& conv, Node& norm) {
 }  // namespace
 
 void fold_batch_norm(Graph& imported) {
+  const auto is_batch_norm = [](const Node& node) {
+    return node.as<OperatorCall>()->name == "BatchNormalization";
+  };
+  if (std::ranges::none_of(imported.nodes, is_batch_norm)) return;
   const Producers producers(imported);
   for (Node& node : imported.nodes) {
-    if (node.as<OperatorCall>()->name != "BatchNormalization" || node.inputs.size() != 5 ||
-        node.outputs.size() != 1 || attribute<Index>(node, "training_mode", 0, 1) != 0) {
+    if (!is_batch_norm(node) || node.inputs.size() != 5 || node.outputs.size() != 1 ||
+        attribute<Index>(node, "training_mode", 0, 1) != 0) {
       continue;
     }
     const Node* before = producers.sole<OperatorCall>(node.inputs[0]);

@@ -50,11 +50,10 @@ void fold_constants(graph::Graph& imported, const ops::Target& target) {
     value.constant = b.known(ops::widened(b, b.constant(*value.constant)));
     value.type = type_of(*value.constant);
   }
-  std::vector<graph::Node> kept;
   for (graph::Node& node : imported.nodes) {
-    if (!fold(node, imported, budget)) kept.push_back(std::move(node));
+    if (fold(node, imported, budget)) node.operation = nullptr;
   }
-  imported.nodes = std::move(kept);
+  std::erase_if(imported.nodes, [](const graph::Node& node) { return !node.operation; });
 }
 
 }  // namespace rondel::passes

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/memory.h"
+#include "sched/inspector.h"
 #include "sched/serial_executor.h"
 
 namespace rondel::sched {
@@ -70,6 +71,11 @@ class BlockRing {
     return false;
   }
 
+  // The arrivals so far. Chain chains().size() stands for the block itself.
+  [[nodiscard]] int arrivals(int slot, int chain) noexcept {
+    return std::atomic_ref(counters_[slot * (chains_ + 1) + chain].arrivals).load();
+  }
+
  private:
   struct alignas(kCacheLineBytes) Counter {
     int arrivals = 0;
@@ -92,10 +98,11 @@ class BlockRing {
     const std::atomic_ref arrivals(counters_[slot * (chains_ + 1) + index].arrivals);
     // Acquire and acq_rel: the last to arrive sees the work of all the others. One that finds them
     // all there has no need to count itself.
-    if (arrivals.load(std::memory_order_acquire) + 1 < expected &&
-        arrivals.fetch_add(1, std::memory_order_acq_rel) + 1 < expected) {
-      return false;
+    if (arrivals.load(std::memory_order_acquire) + 1 < expected) {
+      racy_point(RacyPoint::kArrival);
+      if (arrivals.fetch_add(1, std::memory_order_acq_rel) + 1 < expected) return false;
     }
+    racy_point(RacyPoint::kArrival);
     // Relaxed: the next user of this counter comes after this block's retirement.
     arrivals.store(0, std::memory_order_relaxed);
     return true;

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "base/fail.h"
+#include "sched/inspector.h"
 
 namespace rondel::sched {
 
@@ -32,6 +33,7 @@ class Completions::Ticket {
     const std::lock_guard lock(owner_.mutex_);
     owner_.reports_.push_back({task_, std::move(error)});
     owner_.waiting_.fetch_add(1, std::memory_order_seq_cst);  // Seq_cst: pairs with any().
+    racy_point(RacyPoint::kReport);
     if (owner_.arrived_) owner_.arrived_();
     if (--owner_.pending_ == 0) owner_.all_reported_.notify_all();
   }

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "sched/backoff.h"
+#include "sched/inspector.h"
 #include "sched/pool.h"
 
 namespace rondel::sched {
@@ -50,11 +51,12 @@ class Gang {
     const std::atomic_ref next_round(claims_[part].next_round);
     Index expected = round;
     // Relaxed: the claim only picks one thread. Data is ordered by done_.
-    if (next_round.load(std::memory_order_relaxed) != round ||
-        !next_round.compare_exchange_strong(expected, round + 1, std::memory_order_relaxed)) {
+    if (next_round.load(std::memory_order_relaxed) != round) return false;
+    racy_point(RacyPoint::kClaim);
+    if (!next_round.compare_exchange_strong(expected, round + 1, std::memory_order_relaxed))
       return false;
-    }
     body_(round, part);
+    racy_point(RacyPoint::kClaim);
     done_.fetch_add(1, std::memory_order_release);  // Release: pairs with done().
     return true;
   }

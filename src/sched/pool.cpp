@@ -1,5 +1,6 @@
 #include "sched/pool.h"
 
+#include <fmt/core.h>
 #include <pthread.h>
 
 #include <csignal>
@@ -25,6 +26,7 @@ struct alignas(kCacheLineBytes) Worker {
     Seat* idle = nullptr;
     // Seq_cst: publishes the job to the exchange in serve(), and is the condition of its sleep.
     if (!mailbox.compare_exchange_strong(idle, &seat, std::memory_order_seq_cst)) return false;
+    racy_point(RacyPoint::kSeat);
     sleeper.wake();
     return true;
   }
@@ -42,6 +44,7 @@ struct alignas(kCacheLineBytes) Worker {
     Seat busy{};
     for (Backoff backoff;;) {
       Seat* seat = mailbox.load(std::memory_order_relaxed);
+      if (seat != nullptr) racy_point(RacyPoint::kSeat);
       // Acquire: pairs with invite(). The seat is read only after this, as it may be withdrawn.
       if (seat != nullptr &&
           mailbox.compare_exchange_strong(seat, &busy, std::memory_order_acquire)) {
@@ -50,6 +53,7 @@ struct alignas(kCacheLineBytes) Worker {
         // Relaxed, but before vacate() releases: the owner's next job must find this worker idle.
         mailbox.store(nullptr, std::memory_order_relaxed);
         backoff = Backoff(is_crowd(crew.seat_count_));
+        racy_point(RacyPoint::kSeat);
         crew.vacate(*seat);
       } else if (backoff.exhausted()) {
         sleeper.sleep_unless([&] { return mailbox.load(std::memory_order_seq_cst) != nullptr; });
@@ -156,6 +160,7 @@ void Crew::recruit() noexcept {
 
 void Crew::vacate(Seat& seat) noexcept {
   std::atomic_ref(seat.taken).store(false, std::memory_order_release);  // Pairs with recruit().
+  racy_point(RacyPoint::kSeat);
   helpers_.fetch_sub(1, std::memory_order_release);  // Release: pairs with the destructor.
 }
 
@@ -164,5 +169,17 @@ bool is_crowd(int threads) noexcept { return threads > Pool::instance().cpus; }
 void reserve_workers(int workers) noexcept { Pool::instance().grow_to(workers); }
 
 int pool_size() noexcept { return Pool::instance().size(); }
+
+std::string describe_pool() {
+  int asleep = 0;
+  int engaged = 0;
+  for (int index = 0; index < pool_size(); ++index) {
+    const Worker& worker = Pool::instance().worker(index);
+    asleep += worker.sleeper.is_asleep() ? 1 : 0;
+    engaged += worker.mailbox.load() != nullptr ? 1 : 0;
+  }
+  return fmt::format("the pool: {} workers, {} asleep, {} invited or on a job\n", pool_size(),
+                     asleep, engaged);
+}
 
 }  // namespace rondel::sched

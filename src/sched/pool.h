@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <string>
 
 #include "base/function_ref.h"
 
@@ -56,5 +57,7 @@ void reserve_workers(int workers) noexcept;
 
 // How many workers this process has started.
 [[nodiscard]] int pool_size() noexcept;
+// A line for people.
+[[nodiscard]] std::string describe_pool();
 
 }  // namespace rondel::sched

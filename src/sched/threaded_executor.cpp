@@ -19,7 +19,7 @@ namespace {
 // One run in progress. No task can be stranded, because whoever queues one looks in every queue
 // before it sleeps or leaves; waking others only adds parallelism. Completions, which come from
 // outside, are part of the condition of the caller's sleep.
-class Wavefront {
+class Wavefront final : public LiveRun {
  public:
   Wavefront(const Run& run, int seats, BlockRing& ring, std::deque<TaskQueue>& queues)
       : run_(run),
@@ -28,7 +28,14 @@ class Wavefront {
         has_homes_(std::ssize(run.schedule.chains()) <= seats && !is_crowded_),
         ring_(ring),
         queues_(queues),
-        completions_([this] { caller_.wake(); }) {}
+        completions_([this] { caller_.wake(); }) {
+    if (Inspector::installed != nullptr) Inspector::installed->opened(*this);
+  }
+  Wavefront(const Wavefront&) = delete;
+  Wavefront& operator=(const Wavefront&) = delete;
+  ~Wavefront() {
+    if (Inspector::installed != nullptr) Inspector::installed->closed(*this);
+  }
 
   void run() {
     {
@@ -41,6 +48,28 @@ class Wavefront {
       work(0);
     }
     if (error_) std::rethrow_exception(error_);
+  }
+
+  std::string dump() override {
+    const std::vector<RNNNetOperator>& graph = run_.schedule.chain_graph();
+    std::string text = fmt::format(
+        "a run of {} blocks, {} in flight, on {} seats: {}, the caller {}, {} report waiting\n",
+        run_.blocks(), run_.schedule.window_blocks(), seats_, over() ? "over" : "not over",
+        caller_.is_asleep() ? "asleep" : "awake", completions_.any() ? "a" : "no");
+    for (int seat = 0; seat < seats_; ++seat) {
+      text += fmt::format("  queue {}:", seat);
+      for (OpTask task; queues_[seat].pop(task);)
+        text += fmt::format(" chain {} of block {};", task.op, id_of(task).block);
+      text += '\n';
+    }
+    for (int slot = 0; slot < run_.schedule.ring_slots(); ++slot) {
+      text += fmt::format("  counters of slot {}: {} for the block; by chain", slot,
+                          ring_.arrivals(slot, static_cast<int>(graph.size())));
+      for (const RNNNetOperator& chain : graph)
+        text += fmt::format(" {}/{}", ring_.arrivals(slot, chain.order), chain.dynamic_inputs);
+      text += '\n';
+    }
+    return text;
   }
 
  private:
@@ -106,8 +135,11 @@ class Wavefront {
 
   // Runs a task, then one of those that it frees, and so on.
   void follow(TaskId task, int seat) {
-    while (task.chain != kNone && !over() && run_.run_chain(task_for(task, seat), &completions_))
-      task = release(task, seat);
+    for (; task.chain != kNone && !over(); task = release(task, seat)) {
+      racy_point(RacyPoint::kTaskStart);
+      if (!run_.run_chain(task_for(task, seat), &completions_)) return;
+      racy_point(RacyPoint::kTaskEnd);
+    }
   }
 
   // Returns one of the tasks that a finished one frees, if it can, for this thread. Only the
@@ -126,6 +158,7 @@ class Wavefront {
     });
     if (complete) end();
     if (queued) {
+      racy_point(RacyPoint::kQueued);
       crew_->recruit();
       caller_.wake();
     }

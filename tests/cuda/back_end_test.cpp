@@ -37,7 +37,7 @@ TEST(CudaBackEnd, DroppingAnyOneWaitIsCaught) {
   std::vector<Case> cases{lstm_stack(3, 13), lstm_stack(2, 12, 2),
                           TimedShape{"", "scan_norm_lstm", 2, 3, 12}.build()};
   for (std::uint32_t seed = 0; seed < 60; ++seed) {
-    if (Case c = random_net(seed, seed % 2 == 1); has_one_net_a_part(c))
+    if (Case c = stress::random_net(seed, seed % 2 == 1); has_one_net_a_part(c))
       cases.push_back(std::move(c));
   }
   int dropped = 0;
@@ -171,7 +171,7 @@ TEST(CudaBackEnd, ARaggedBatchKeepsItsRecurrencesOnTheDevice) {
     const PlanReport plan = session.explain(c.feeds);
     ASSERT_EQ(plan.device_parts.size(), 1);
     EXPECT_EQ(plan.device_parts[0].nets.at(0).chains.size(), 3);
-    EXPECT_LT(largest_error(session.run(c.feeds), Session(c.model).run(c.feeds)), 1e-5);
+    EXPECT_LT(stress::largest_error(session.run(c.feeds), Session(c.model).run(c.feeds)), 1e-5);
   }
 }
 
@@ -187,7 +187,7 @@ TEST(CudaBackEnd, AStepNetIsSplitAroundWhatStaysOnTheCpu) {
   ASSERT_EQ(plan.nets.size(), 2);
   EXPECT_THAT(plan.nets[1].operators, testing::ElementsAre(testing::Field(
                                           &OperatorReport::name, testing::HasSubstr("kept"))));
-  EXPECT_LT(largest_error(session.run(c.feeds), Session(c.model).run(c.feeds)), 1e-5);
+  EXPECT_LT(stress::largest_error(session.run(c.feeds), Session(c.model).run(c.feeds)), 1e-5);
 }
 
 }  // namespace

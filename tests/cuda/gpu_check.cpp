@@ -60,7 +60,7 @@ class Checker {
   void check_nets(int count) {
     for (int seed = 0; seed < count; ++seed) {
       for (const bool backward : {false, true}) {
-        const Case c = random_net(seed, backward);
+        const Case c = stress::random_net(seed, backward);
         const std::vector<Tensor> expected = on_cpu(c);
         for (const int streams : kStreamCounts) {
           const CudaOptions options{streams, StreamAssignment(rng_() % 2), false,
@@ -136,7 +136,7 @@ class Checker {
                double tolerance = kTolerance) {
     for (int run = 0; run < runs; ++run, ++runs_) {
       try {
-        const double error = largest_error(session.run(c.feeds), expected);
+        const double error = stress::largest_error(session.run(c.feeds), expected);
         if (tolerance == kTolerance) largest_ = std::max(largest_, error);
         if (error > tolerance)
           return complain(c, fmt::format("run {} is off by {:.1e}", run, error));

@@ -1,14 +1,12 @@
 cuda_cases_dep = declare_dependency(
   link_with: static_library(
     'cuda_cases',
-    'case.cpp',
     'kernel_cases.cpp',
-    'random_nets.cpp',
     'timed_shapes.cpp',
     dependencies: cuda_headers,
     override_options: ['optimization=g'],
   ),
-  dependencies: cuda_headers,
+  dependencies: [cuda_headers, cases_dep],
 )
 
 cuda_tests = files('back_end_test.cpp', 'simulator_test.cpp', 'stream_plan_test.cpp')

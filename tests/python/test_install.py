@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from onnx_models import SANITIZED
+
 
 def output_of(*command, **environment):
     return subprocess.check_output(command, text=True, env=os.environ | environment)
@@ -13,7 +15,7 @@ def output_of(*command, **environment):
 
 @pytest.fixture
 def library_folder(build_folder, tmp_path):
-    if "asan" in os.environ.get("LD_PRELOAD", ""):
+    if SANITIZED:
         pytest.skip("a sanitized library needs sanitized programs")
     output_of(
         "meson", "install", "-C", build_folder, "--no-rebuild", "--destdir", tmp_path / "root"

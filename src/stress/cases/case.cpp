@@ -1,10 +1,10 @@
-#include "case.h"
+#include "stress/cases/case.h"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-namespace rondel::cuda {
+namespace rondel::stress {
 
 Tensor CaseBuilder::uniform(const Shape& shape, float bound) {
   Tensor tensor(DType::kFloat32, shape);
@@ -41,7 +41,7 @@ Value CaseBuilder::recurrent(Value x, Layer layer) {
                      {x, weights({directions, rows, layer.features}, layer.features),
                       weights({directions, rows, layer.units}, layer.units),
                       weights({directions, 2 * rows}, 4), layer.lengths},
-                     {layer.attributes});
+                     {layer.attributes, "", layer.annotation});
   return op("Reshape",
             {op("Transpose", {y}, {{{"perm", Shape{0, 2, 1, 3}}}}), integers({0, 0, -1})});
 }
@@ -69,4 +69,4 @@ double largest_error(const std::vector<Tensor>& got, const std::vector<Tensor>& 
   return largest;
 }
 
-}  // namespace rondel::cuda
+}  // namespace rondel::stress

@@ -1,17 +1,20 @@
 #include <fmt/core.h>
 
-#include "case.h"
+#include "stress/cases/case.h"
+#include "stress/dice.h"
 
-namespace rondel::cuda {
+namespace rondel::stress {
 namespace {
 
 // Every value in a step is [batch, width], and stays near 1 so that rounding errors do not grow.
 class RandomNet {
  public:
-  RandomNet(std::uint32_t seed, bool backward) : b_(seed), backward_(backward) {}
+  RandomNet(std::uint32_t seed, bool backward, const NetStyle& style)
+      : b_(seed), backward_(backward), style_(style) {}
 
   Case build(std::string name) && {
     Value x = b_.feed({steps_, batch_, width_});
+    if (style_.is_large) x = add_projection(x);
     for (int nets = b_.pick(1, 2); nets > 0; --nets) {
       if (b_.pick(0, 3) == 0) x = add_built_in_layer(x);
       x = add_step_net(x, b_.pick(0, 5) == 0 ? !backward_ : backward_);
@@ -21,6 +24,26 @@ class RandomNet {
   }
 
  private:
+  static constexpr const char* kRows = "in1";  // The name that add_projection()'s feed gets.
+
+  Value add_projection(Value x) {
+    std::vector<std::int32_t> rows(batch_);
+    for (std::int32_t& value : rows) value = b_.pick(0, static_cast<int>(steps_));
+    b_.feed(Tensor::copy_of({batch_}, rows));
+    return b_.op("MatMul", {x, b_.weights({width_, width_}, width_)},
+                 {.annotation = scheme_among({Scheme::kSplitByBatch, Scheme::kSplitByLength,
+                                              Scheme::kShard, Scheme::kShardByNumber})});
+  }
+
+  Annotation scheme_among(std::initializer_list<Scheme> schemes) {
+    if (!style_.schemes || dice_.one_in(3)) return {};
+    const Scheme scheme = dice_.among(schemes);
+    return {.scheme = scheme,
+            .count = dice_.pick(0, dice_.among({4, 4, 64})),
+            .key = scheme == Scheme::kShard ? kRows : "",
+            .length = scheme == Scheme::kSplitByLength && dice_.one_in(2) ? kRows : ""};
+  }
+
   Value add_built_in_layer(Value x) {
     const char* types[] = {"LSTM", "GRU", "RNN"};
     CaseBuilder::Layer layer{types[b_.pick(0, 2)], width_, width_,
@@ -31,6 +54,8 @@ class RandomNet {
       for (std::int32_t& length : lengths) length = b_.pick(0, static_cast<int>(steps_));
       layer.lengths = b_.feed(Tensor::copy_of({batch_}, lengths));
     }
+    layer.annotation =
+        scheme_among({Scheme::kSplitByBatch, Scheme::kShard, Scheme::kShardByNumber});
     return b_.recurrent(x, layer);
   }
 
@@ -79,7 +104,9 @@ class RandomNet {
     switch (b_.pick(0, 11)) {
       case 0:
       case 1:
-        return net.op("MatMul", {x, b_.weights({width_, width_}, width_)});
+        return net.op(
+            "MatMul", {x, b_.weights({width_, width_}, width_)},
+            {.annotation = scheme_among({Scheme::kSplitByBatch, Scheme::kShardByNumber})});
       case 2:
         return net.op("Softsign", {net.op("Gemm", {x, b_.feed({width_, width_}), y},
                                           {{{"alpha", 0.25F}, {"transB", std::int64_t{1}}}})});
@@ -110,17 +137,21 @@ class RandomNet {
 
   CaseBuilder b_;
   bool backward_;
-  std::int64_t steps_ = b_.pick(1, 20);
-  std::int64_t batch_ = b_.pick(1, 3);
-  std::int64_t width_ = b_.pick(0, 15) == 0 ? b_.pick(17, 36) : b_.pick(1, 5);
+  NetStyle style_;
+  Dice dice_{style_.schemes.value_or(0)};
+  std::int64_t steps_ = b_.pick(1, style_.is_large ? 80 : 20);
+  std::int64_t batch_ = b_.pick(1, style_.is_large ? 7 : 3);
+  std::int64_t width_ = b_.pick(0, style_.is_large ? 1 : 15) == 0
+                            ? b_.pick(17, style_.is_large ? 100 : 36)
+                            : b_.pick(1, 5);
   std::vector<Value> values_;
 };
 
 }  // namespace
 
-Case random_net(std::uint32_t seed, bool backward) {
-  return RandomNet(seed, backward)
+Case random_net(std::uint32_t seed, bool backward, const NetStyle& style) {
+  return RandomNet(seed, backward, style)
       .build(fmt::format("random net {} {}", seed, backward ? "backwards" : "forwards"));
 }
 
-}  // namespace rondel::cuda
+}  // namespace rondel::stress

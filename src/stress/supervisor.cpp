@@ -1,0 +1,161 @@
+// The parent process: it starts the cases, watches their memory, and gathers what they leave.
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <fstream>
+#include <memory>
+#include <system_error>
+
+#include "base/fail.h"
+#include "stress/board.h"
+
+namespace rondel::stress {
+namespace {
+
+// Caches and the allocator's own pools fill in the first minutes, and a leak goes on growing.
+constexpr double kLeastSecondsForGrowth = 120;
+constexpr std::int64_t kMostGrowthBytes = std::int64_t{32} << 20;  // A quarter.
+
+std::vector<int> chosen_scenarios(const Options& options) {
+  std::vector<int> chosen;
+  for (int i = 0; i < std::ssize(kScenarios); ++i) {
+    if (options.scenarios.empty() || std::ranges::count(options.scenarios, kScenarios[i].name) > 0)
+      chosen.push_back(i);
+  }
+  return chosen;
+}
+
+std::shared_ptr<Board> shared_board() {
+  void* memory =
+      mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
+  return {new (memory) Board, [](Board* board) { munmap(board, sizeof(Board)); }};
+}
+
+// Holds back the signals that the parent waits for. The child never takes them: it is told to stop.
+class HeldSignals {
+ public:
+  HeldSignals() noexcept {
+    sigemptyset(&held_);
+    for (const int signal : {SIGINT, SIGTERM, SIGCHLD}) sigaddset(&held_, signal);
+    pthread_sigmask(SIG_BLOCK, &held_, &saved_);
+  }
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+  ~HeldSignals() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
+
+  // Waits a tenth of a second at most. True if the user wants to stop.
+  [[nodiscard]] bool wait() const noexcept {
+    const timespec tick{0, 100'000'000};
+    const int signal = sigtimedwait(&held_, nullptr, &tick);
+    return signal == SIGINT || signal == SIGTERM;
+  }
+
+ private:
+  sigset_t held_{};
+  sigset_t saved_{};
+};
+
+std::int64_t resident_bytes_of(pid_t process) {
+  std::int64_t all_pages = 0;
+  std::int64_t resident_pages = 0;
+  std::ifstream(fmt::format("/proc/{}/statm", process)) >> all_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
+void read_counts(const Board& board, const std::vector<int>& scenarios, bool has_ended,
+                 Results& results) {
+  results.scenarios.clear();
+  for (const int scenario : scenarios) {
+    const Board::Row& row = board.rows[scenario];
+    results.scenarios.push_back({std::string(kScenarios[scenario].name), row.cases, row.checks,
+                                 row.tasks, 1e-9 * static_cast<double>(row.nanoseconds),
+                                 has_ended ? row.skipped.text() : ""});
+  }
+}
+
+Fault fault_of(const Board& board, int status) {
+  Fault fault{board.scenario < 0 ? "" : std::string(kScenarios[board.scenario].name),
+              board.case_number, board.fault.text()};
+  if (!fault.cause.empty()) return fault;
+  fault.cause = WIFSIGNALED(status)
+                    ? fmt::format("the process was ended by SIG{}", sigabbrev_np(WTERMSIG(status)))
+                    : fmt::format("the process exited with status {}; see any sanitizer's report",
+                                  WEXITSTATUS(status));
+  return fault;
+}
+
+}  // namespace
+
+ScenarioResult Results::total() const {
+  ScenarioResult sum{"total"};
+  for (const ScenarioResult& scenario : scenarios) {
+    sum.cases += scenario.cases;
+    sum.checks += scenario.checks;
+    sum.tasks += scenario.tasks;
+    sum.seconds += scenario.seconds;
+  }
+  return sum;
+}
+
+std::vector<std::string> scenario_names() {
+  std::vector<std::string> names;
+  for (const Scenario& scenario : kScenarios) names.emplace_back(scenario.name);
+  return names;
+}
+
+Results run(const Options& options, const std::function<void(const Results&)>& progress) {
+  const std::vector<int> scenarios = chosen_scenarios(options);
+  const std::shared_ptr<Board> board = shared_board();
+  const HeldSignals signals;
+  (void)std::signal(SIGCHLD, SIG_DFL);  // If it came ignored, the child's status would be lost.
+  (void)std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): only exit() runs LeakSanitizer, and the pool is idle.
+    std::exit(run_cases(options, scenarios, *board));
+  }
+
+  Results results;
+  const auto start = std::chrono::steady_clock::now();
+  int status = 0;
+  for (double shown = 0; waitpid(child, &status, WNOHANG) == 0;) {
+    if (signals.wait()) {
+      if (results.interrupted) kill(child, SIGKILL);  // The second time.
+      board->stop = results.interrupted = true;
+    }
+    results.seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    results.resident_bytes.resize(
+        1 + static_cast<int>(std::min(3.0, 4 * results.seconds / options.seconds)));
+    results.resident_bytes.back() =
+        std::max(results.resident_bytes.back(), resident_bytes_of(child));
+    if (results.seconds < shown + 1) continue;
+    shown = results.seconds;
+    read_counts(*board, scenarios, false, results);
+    progress(results);
+  }
+  if (const std::string refusal = board->refusal.text(); !refusal.empty())
+    throw Error(ErrorCode::kInvalidArgument, refusal);
+  read_counts(*board, scenarios, true, results);
+  const std::vector<std::int64_t>& bytes = results.resident_bytes;
+  if (status != 0) {
+    results.fault = fault_of(*board, status);
+  } else if (options.seconds >= kLeastSecondsForGrowth && bytes.size() == 4 &&
+             bytes[3] - bytes[2] > kMostGrowthBytes && bytes[2] - bytes[1] > kMostGrowthBytes) {
+    results.fault = {"", 0,
+                     fmt::format("memory keeps growing: {} MiB more in the second half",
+                                 (bytes[3] - bytes[1]) >> 20)};
+  }
+  return results;
+}
+
+}  // namespace rondel::stress
