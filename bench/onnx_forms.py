@@ -106,16 +106,18 @@ def load_ms(model: bytes, repeats: int) -> float:
     return best_ms(lambda: rondel.Session(model), repeats)
 
 
-def time_loading(count: int) -> None:
-    """Loading again and again favours a small model, which stays in the cache and the heap."""
-    model = chain_model(count)
+def time_loading(counts: list[int]) -> None:
+    """The sizes take turns, so that a drift in the machine's speed touches them alike."""
+    models = [chain_model(count) for count in counts]
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        first_ms = min(pool.apply(load_ms, (model, 1)) for _ in range(5))
-    print(f"{count} nodes: {first_ms:.1f} ms in a new process, {load_ms(model, 15):.1f} ms again")
+        first = np.min([[pool.apply(load_ms, (m, 1)) for m in models] for _ in range(7)], axis=0)
+    again = np.min([[load_ms(model, 3) for model in models] for _ in range(15)], axis=0)
+    for when, ms in [("in a new process", first), ("again", again)]:
+        times = ", ".join(f"{n} nodes {t:.1f} ms" for n, t in zip(counts, ms, strict=True))
+        print(f"Loading {when}: {times}, {ms[-1] / ms[0]:.1f} times")
 
 
 if __name__ == "__main__":
     for title, text in BODIES.items():
         time_loop(title, loop_model(text))
-    for size in [5_000, 50_000]:
-        time_loading(size)
+    time_loading([5_000, 50_000])

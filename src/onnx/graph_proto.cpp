@@ -104,7 +104,8 @@ class Scope {
     check_nodes(import_.limits, import_.nodes += proto.node_size());
     graph_.nodes.reserve(proto.node_size());
     graph_.values.reserve(graph_.values.size() + proto.node_size());
-    values_.reserve(values_.size() + proto.node_size());
+    // Sparse, since in a large graph each collision is a cache miss.
+    values_.reserve(4 * (values_.size() + proto.node_size()));
     // All outputs first, since a file need not list its nodes in order.
     std::vector<std::shared_ptr<graph::OperatorCall>> calls;
     for (const pb::NodeProto& source : proto.node()) {

@@ -21,10 +21,14 @@ class Completions::Ticket {
 
   ~Ticket() {
     if (reported_.test(std::memory_order_relaxed)) return;  // Relaxed: this is the last owner.
-    report(thrown
-               ? thrown
-               : std::make_exception_ptr(Error(ErrorCode::kOperatorFailed,
-                                               "its completion was dropped without being called")));
+    try {
+      report(thrown ? thrown
+                    : std::make_exception_ptr(
+                          Error(ErrorCode::kOperatorFailed,
+                                "its completion was dropped without being called")));
+    } catch (const std::bad_alloc&) {
+      report(std::current_exception());
+    }
   }
 
   void report(std::exception_ptr error) noexcept {
