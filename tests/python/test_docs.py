@@ -1,0 +1,120 @@
+"""Runs the README's and the docs' blocks of shell, Python and C++, each page's in order."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from conftest import ROOT, SHARED_MODELS
+from onnx_models import SANITIZED
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These take minutes, since they build rondel.
+BUILDING = re.compile(r"^(scripts/|pip |meson |python3 -m venv|python bench/|build/)", re.M)
+# The first is what runs this test, the second needs a GPU, and the third takes as long as it says.
+NEVER_RUN = re.compile(r"^(STRESS_\w+=\d+ )?scripts/(test|gpu-check|fuzz)\b.*", re.M)
+
+pytestmark = pytest.mark.skipif(SANITIZED, reason="the release build is enough")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+def pages_with(language):
+    chosen = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
+
+
+@pytest.fixture
+def checkout(tmp_path, morse_model):
+    """A copy of the project, with the files that the docs leave to the reader."""
+    folder = tmp_path / "rondel"
+    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns("build", ".*_cache", ".git"))
+    for name in ["model.onnx", "MODEL.onnx"]:
+        shutil.copy(morse_model, folder / name)
+    np.savez(folder / "inputs.npz", signal=np.zeros((50, 1, 1), np.float32))
+    if SHARED_MODELS.is_dir():
+        (folder / "silero_vad.onnx").symlink_to(SHARED_MODELS / "silero_vad" / "model.onnx")
+        (folder / "speech.wav").symlink_to(SHARED_MODELS / "speech.wav")
+    return folder
+
+
+def run(command, folder, **environment):
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+
+
+def on_the_simulator(text):
+    return re.sub(r'(--device |device=")cuda\b', r"\1cuda:sim", text)
+
+
+def run_commands(commands, checkout, **environment):
+    lines = on_the_simulator(NEVER_RUN.sub("", "".join(commands))).splitlines()
+    kept = [line for line in lines if SHARED_MODELS.is_dir() or "silero_vad" not in line]
+    run(["bash", "-exc", "\n".join(kept)], checkout, **environment)
+    if kept != lines:
+        pytest.skip("../shared/models does not exist, so the commands on Silero VAD were left out")
+
+
+@pages_with("sh")
+def test_the_commands_run(page, checkout):
+    quick = [block for block in blocks(page, "sh") if not BUILDING.search(block)]
+    # The flags that say how long to go on for are cut short.
+    quick = [re.sub(r"--seconds \d+", "--seconds 0", block) for block in quick]
+    run_commands([re.sub(r"(?m)^rondel bench", r"\g<0> --seconds 0", b) for b in quick], checkout)
+
+
+@pytest.mark.slow
+@pages_with("sh")
+def test_the_commands_that_build_run(page, checkout, tmp_path):
+    slow = [block for block in blocks(page, "sh") if BUILDING.search(block)]
+    run([sys.executable, "-m", "venv", tmp_path / "venv"], checkout)
+    start = f". {tmp_path}/venv/bin/activate; unset PYTHONPATH\n"
+    run_commands([start, *slow], checkout, DESTDIR=str(tmp_path / "installed"))
+
+
+@pages_with("python")
+def test_the_python_runs(page, checkout):
+    program = "import numpy as np\nimport rondel\n" + "".join(blocks(page, "python"))
+    run([sys.executable, "-c", on_the_simulator(program)], checkout)
+
+
+def test_the_cpp_runs(checkout, build_folder):
+    includes = ["<rondel/asio.h>", "<boost/asio.hpp>", "<array>"]
+    functions, calls = [], []
+    for page in PAGES:
+        if not (code := "".join(blocks(page, "cpp"))):
+            continue
+        includes += re.findall(r"^#include (\S+)", code, re.M)
+        body = re.sub(r"(?m)^#include.*", "", code)
+        name = f"page_{len(calls)}"
+        functions.append(f"boost::asio::awaitable<void> {name}() {{\n{body}\nco_return;\n}}\n")
+        calls.append(f"co_spawn(io, {name}(), boost::asio::use_future);")
+    main = "".join(
+        f"{{ auto done = {call} io.restart(); io.run(); done.get(); }}" for call in calls
+    )
+    (checkout / "docs.cpp").write_text(
+        "".join(f"#include {header}\n" for header in includes)
+        + "".join(functions)
+        + f"int main() {{ boost::asio::io_context io; {main} }}\n"
+    )
+    library = build_folder / "packaging"
+    run(["c++", "-std=c++20", "-Iinclude", "docs.cpp", f"-L{library}", "-lrondel"], checkout)
+    run(["./a.out"], checkout, LD_LIBRARY_PATH=str(library))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)# ]*)#?([^) ]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
