@@ -13,12 +13,14 @@ cases_dep = declare_dependency(
 stress_dep = declare_dependency(
   link_with: static_library(
     'stress',
+    'allocation_scenario.cpp',
     'delays.cpp',
     'device_scenarios.cpp',
     'elsewhere.cpp',
     'executor_scenarios.cpp',
     'failing_allocator.cpp',
-    'failure_scenarios.cpp',
+    'failure_scenario.cpp',
+    'flaky_case.cpp',
     'hashing_net.cpp',
     'run_cases.cpp',
     'session_scenarios.cpp',

@@ -15,7 +15,7 @@ from onnx_models import SANITIZED
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These take minutes, since they build rondel.
 BUILDING = re.compile(r"^(scripts/|pip |meson |python3 -m venv|python bench/|build/)", re.M)
-# The first is what runs this test, the second needs a GPU, and the third takes as long as it says.
+# The project's checks, of which this is one.
 NEVER_RUN = re.compile(r"^(STRESS_\w+=\d+ )?scripts/(test|gpu-check|fuzz)\b.*", re.M)
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="the release build is enough")
