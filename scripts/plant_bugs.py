@@ -62,6 +62,8 @@ def copy_sources() -> None:
         shutil.copytree(ROOT / name, COPY / name, dirs_exist_ok=True)
     for name in ["meson.build", "meson_options.txt"]:
         shutil.copy2(ROOT / name, COPY)
+    for bug in BUGS:  # Or Ninja would keep the last bug that it built.
+        (COPY / "src" / "sched" / bug.file).touch()
 
 
 def build(sanitizer: str) -> Path:
@@ -77,6 +79,13 @@ def build(sanitizer: str) -> Path:
 
 def stress(command: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run([command, "stress", *arguments], capture_output=True, text=True)
+
+
+def passes_unplanted(sanitizer: str, seed: int) -> bool:
+    done = stress(build(sanitizer), f"--seed={seed}", "--seconds=20")
+    verdict = "passes" if done.returncode == 0 else f"FAILS\n{done.stderr}"
+    print(f"no bug, with sanitizer {sanitizer}: {verdict}")
+    return done.returncode == 0
 
 
 def is_found(bug: Bug, seed: int) -> bool:
@@ -109,5 +118,6 @@ if __name__ == "__main__":
     seed = parser.parse_args().seed
     os.environ["TSAN_OPTIONS"] = f"halt_on_error=1 suppressions={ROOT}/tests/tsan.supp"
     copy_sources()
+    clean = [passes_unplanted(sanitizer, seed) for sanitizer in ["none", "thread"]]
     found = [is_found(bug, seed) for bug in BUGS]
-    sys.exit(0 if all(found) else 1)
+    sys.exit(0 if all(clean + found) else 1)

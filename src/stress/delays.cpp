@@ -8,7 +8,6 @@
 #include <thread>
 
 #include "base/memory.h"
-#include "sched/inspector.h"
 #include "sched/pool.h"
 #include "stress/dice.h"
 
@@ -59,6 +58,10 @@ class Disturber final : public sched::Inspector {
     long_delays_left_.store(dice.among({30, 300}), kRelaxed);  // Or a long case would never end.
   }
 
+  void insist_on(sched::RacyPoint point) noexcept {
+    odds_[static_cast<int>(point)].store(1, kRelaxed);
+  }
+
   [[nodiscard]] std::int64_t tasks() const noexcept {
     std::int64_t sum = 0;
     for (const Count& count : counts_) sum += count.tasks.load(kRelaxed);
@@ -91,6 +94,7 @@ constinit Disturber disturber;
 
 void install_inspector() { sched::Inspector::installed = &disturber; }
 void choose_delays(std::uint64_t seed) noexcept { disturber.choose(Dice(seed)); }
+void delay_always_at(sched::RacyPoint point) noexcept { disturber.insist_on(point); }
 std::int64_t tasks_so_far() noexcept { return disturber.tasks(); }
 std::string dump_scheduler() { return disturber.dump(); }
 

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string>
 
+#include "sched/inspector.h"
+
 namespace rondel::stress {
 
 // Before any thread is started.
@@ -12,6 +14,9 @@ void install_inspector();
 
 // Picks where the next case's threads are held up, how often and for how long.
 void choose_delays(std::uint64_t seed) noexcept;
+
+// For the rest of the case, every thread is held up at this point.
+void delay_always_at(sched::RacyPoint point) noexcept;
 
 [[nodiscard]] std::int64_t tasks_so_far() noexcept;
 

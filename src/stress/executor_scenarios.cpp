@@ -5,6 +5,7 @@
 
 #include "sched/pool.h"
 #include "sched/threaded_executor.h"
+#include "stress/delays.h"
 #include "stress/hashing_net.h"
 #include "stress/scenarios.h"
 
@@ -102,6 +103,7 @@ void stress_sleep(Trial& trial) {
   Dice& dice = trial.dice;
   const HashingNet::Size size{dice.pick(1, 3), dice.pick(1, 4)};
   const NetCase net(trial, size, dice.pick(1, 6));
+  if (!dice.one_in(3)) delay_always_at(sched::RacyPoint::kFallAsleep);
   for (int round = 0; round < 4; ++round) {
     Way way = random_way(dice);
     way.threads = dice.pick(1, 4);

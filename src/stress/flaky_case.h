@@ -17,7 +17,7 @@ struct Script {
   std::atomic<int> calls_left{0};
   std::atomic<int> lateness_us{0};
   std::atomic<int> at_work{0};  // Asynchronous steps.
-  std::stop_source source;
+  std::stop_source source{std::nostopstate};
 
   Mishap next() {
     // Relaxed: they are set between runs, and must not order the calls within one.

@@ -26,6 +26,8 @@ stress_dep = declare_dependency(
     'session_scenarios.cpp',
     'supervisor.cpp',
     'trial.cpp',
+    # ThreadSanitizer does not model Asio's fences, and its queue has a lock in any case.
+    cpp_args: '-DBOOST_ASIO_DISABLE_FENCED_BLOCK',
     dependencies: [runtime_dep, cases_dep, cuda_headers],
     override_options: get_option('optimization') == '3' ? ['optimization=1'] : [],
   ),
