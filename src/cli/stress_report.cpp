@@ -28,7 +28,7 @@ std::string StressReport::table() const {
   };
   for (const stress::ScenarioResult& row : results.scenarios) add(row, verdict_on(row, results));
   add(results.total(), results.fault ? "failed" : results.interrupted ? "interrupted" : "passed");
-  text += fmt::format("\nseed {}; the most memory in each quarter, in MiB:", seed);
+  text += fmt::format("\nseed {}; mean memory in each quarter, in MiB:", seed);
   for (const std::int64_t bytes : results.resident_bytes) text += fmt::format(" {}", bytes >> 20);
   return text + "\n";
 }

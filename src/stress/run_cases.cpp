@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <chrono>
 #include <cstdlib>
@@ -73,6 +74,8 @@ int run_cases(const Options& options, std::vector<int> scenarios, Board& board) 
     if (board.rows[next].cases > 0 && Clock::now() >= end) break;
     try {
       run_case(options, next, model ? &*model : nullptr, board);
+      // Or what is resident would follow the largest case so far, rather than what is in use.
+      if (board.rows[next].cases % 16 == 0) malloc_trim(0);
     } catch (const Skip& reason) {
       board.rows[next].skipped.set(reason.what());
       board.scenario = -1;

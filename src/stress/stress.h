@@ -46,7 +46,7 @@ struct Fault {
 struct Results {
   std::vector<ScenarioResult> scenarios;
   double seconds = 0;
-  std::vector<std::int64_t> resident_bytes;  // The most in each quarter of the run.
+  std::vector<std::int64_t> resident_bytes;  // The mean in each quarter of the run.
   std::optional<Fault> fault;
   bool interrupted = false;
 

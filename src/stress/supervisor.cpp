@@ -62,12 +62,33 @@ class HeldSignals {
   sigset_t saved_{};
 };
 
-std::int64_t resident_bytes_of(pid_t process) {
-  std::int64_t all_pages = 0;
-  std::int64_t resident_pages = 0;
-  std::ifstream(fmt::format("/proc/{}/statm", process)) >> all_pages >> resident_pages;
-  return resident_pages * sysconf(_SC_PAGESIZE);
-}
+class MemoryWatch {
+ public:
+  void sample(pid_t process, double share_of_run) {
+    std::int64_t all_pages = 0;
+    std::int64_t resident_pages = 0;
+    std::ifstream(fmt::format("/proc/{}/statm", process)) >> all_pages >> resident_pages;
+    if (resident_pages == 0) return;  // It has ended.
+    Quarter& quarter = quarters_[static_cast<int>(std::min(3.0, 4 * share_of_run))];
+    quarter.total_bytes += resident_pages * sysconf(_SC_PAGESIZE);
+    ++quarter.samples;
+  }
+
+  [[nodiscard]] std::vector<std::int64_t> mean_bytes() const {
+    std::vector<std::int64_t> means;
+    for (const auto& [total_bytes, samples] : quarters_) {
+      if (samples > 0) means.push_back(total_bytes / samples);
+    }
+    return means;
+  }
+
+ private:
+  struct Quarter {
+    std::int64_t total_bytes = 0;
+    std::int64_t samples = 0;
+  };
+  std::array<Quarter, 4> quarters_;
+};
 
 void read_counts(const Board& board, const std::vector<int>& scenarios, bool has_ended,
                  Results& results) {
@@ -125,6 +146,7 @@ Results run(const Options& options, const std::function<void(const Results&)>& p
   }
 
   Results results;
+  MemoryWatch memory;
   const auto start = std::chrono::steady_clock::now();
   int status = 0;
   for (double shown = 0; waitpid(child, &status, WNOHANG) == 0;) {
@@ -134,10 +156,7 @@ Results run(const Options& options, const std::function<void(const Results&)>& p
     }
     results.seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    results.resident_bytes.resize(
-        1 + static_cast<int>(std::min(3.0, 4 * results.seconds / options.seconds)));
-    results.resident_bytes.back() =
-        std::max(results.resident_bytes.back(), resident_bytes_of(child));
+    memory.sample(child, results.seconds / options.seconds);
     if (results.seconds < shown + 1) continue;
     shown = results.seconds;
     read_counts(*board, scenarios, false, results);
@@ -146,7 +165,7 @@ Results run(const Options& options, const std::function<void(const Results&)>& p
   if (const std::string refusal = board->refusal.text(); !refusal.empty())
     throw Error(ErrorCode::kInvalidArgument, refusal);
   read_counts(*board, scenarios, true, results);
-  const std::vector<std::int64_t>& bytes = results.resident_bytes;
+  const std::vector<std::int64_t>& bytes = results.resident_bytes = memory.mean_bytes();
   if (status != 0) {
     results.fault = fault_of(*board, status);
   } else if (options.seconds >= kLeastSecondsForGrowth && bytes.size() == 4 &&
