@@ -1,0 +1,15 @@
+protocol_dep = declare_dependency(
+  link_with: static_library(
+    'protocol',
+    'json_document.cpp',
+    'messages.cpp',
+    'read_body.cpp',
+    'refusal.cpp',
+    'write_body.cpp',
+    include_directories: [public_headers, private_headers],
+    dependencies: [fmt, rapidjson],
+    override_options: serving_optimization,
+  ),
+  include_directories: [public_headers, private_headers],
+  dependencies: fmt,
+)

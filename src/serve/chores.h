@@ -1,0 +1,43 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+namespace rondel::serve {
+
+// A thread for work that is too slow for an I/O thread. It does all that was posted before it ends.
+class Chores {
+ public:
+  ~Chores() {
+    post(nullptr);
+    thread_.join();
+  }
+
+  // It must not throw.
+  void post(std::function<void()> chore) {
+    const std::lock_guard lock(mutex_);
+    waiting_.push_back(std::move(chore));
+    posted_.notify_one();
+  }
+
+ private:
+  std::function<void()> next() {
+    std::unique_lock lock(mutex_);
+    posted_.wait(lock, [&] { return !waiting_.empty(); });
+    std::function<void()> chore = std::move(waiting_.front());
+    waiting_.pop_front();
+    return chore;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable posted_;
+  std::deque<std::function<void()>> waiting_;
+  std::thread thread_{[this] {
+    while (const auto chore = next()) chore();
+  }};
+};
+
+}  // namespace rondel::serve

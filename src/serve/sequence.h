@@ -1,0 +1,31 @@
+// What is kept of a sequence, and the rules by which a chunk may follow it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "protocol/messages.h"
+#include "rondel/stream.h"
+
+namespace rondel::serve {
+
+// As of its latest chunk.
+struct Sequence {
+  std::optional<Stream> stream;  // Empty once it has ended.
+  std::uint64_t chunk = 0;
+  // Both are kept only for a chunk that had a number, since no other can be told to be a repeat.
+  std::optional<std::uint32_t> digest;
+  NamedTensors answer;
+};
+
+enum class Verdict { kStart, kNext, kRepeat };
+
+// The CRC-32 of a numbered chunk's flags and inputs, as docs/replicas.md defines it.
+[[nodiscard]] std::optional<std::uint32_t> digest_of(const protocol::InferRequest& request);
+
+// `known` is empty for an unknown sequence. Throws Refusal for a chunk that must not be applied.
+[[nodiscard]] Verdict judge(const std::optional<Sequence>& known,
+                            const protocol::InferRequest& request,
+                            std::optional<std::uint32_t> digest);
+
+}  // namespace rondel::serve
