@@ -28,9 +28,11 @@ Graph extract(const Graph& whole, const CutGroup& group) {
     Node& node = part.nodes.emplace_back(whole.nodes[op]);
     node.rename_values(rename);
     // The device has done its job, and would stop a back end from running the part in a session.
-    if (node.annotation)
-      node.annotation =
-          std::make_shared<Annotation>(Annotation{.components = node.annotation->components});
+    if (node.annotation) {
+      const auto kept = std::make_shared<Annotation>(*node.annotation);
+      kept->device.clear();
+      node.annotation = kept;
+    }
   }
   for (const ValueId output : group.outputs) part.outputs.push_back(rename(output));
   return part;
@@ -43,8 +45,9 @@ TensorInfo declare(const std::string& name, const TensorType& type) {
 }
 
 // Empty if rondel cannot tell, as when the part has an operator that only the back end knows.
-std::vector<TensorType> infer_outputs(const Graph& part, const OperatorSite& site,
+std::vector<TensorType> infer_outputs(Graph part, const OperatorSite& site,
                                       const ops::Target& target) {
+  for (Node& node : part.nodes) node.annotation = nullptr;  // Sharding is the back end's to check.
   ops::Builder b(target);
   graph::Values arguments;
   for (std::size_t i = 0; i < site.inputs.size(); ++i) {

@@ -23,6 +23,7 @@ std::string objection_to(const Annotation& annotation, const std::string& type) 
     return "only split_by_length takes a length";
   if (scheme == Scheme::kNone)
     return annotation.count != 0 || annotation.axis ? "a count or an axis needs a scheme" : "";
+  if (scheme == Scheme::kShard && annotation.device_type() == DeviceType::kBackend) return "";
   if (annotation.device_type() != DeviceType::kCpu) return "schemes divide work on the CPU only";
   if (!is_recurrent && type != "MatMul" && type != "Gemm")
     return "schemes apply to MatMul, Gemm, RNN, GRU and LSTM";
