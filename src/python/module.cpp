@@ -12,6 +12,7 @@
 #include "arrays.h"
 #include "calls.h"
 #include "model_bindings.h"
+#include "remote_bindings.h"
 #include "rondel/session.h"
 #include "stream_bindings.h"
 
@@ -31,12 +32,14 @@ void open_session(PythonSession* self, nb::handle source, std::optional<int> thr
                   const std::string& precision, const std::string& device,
                   std::string_view strategy, std::string_view partition,
                   const std::optional<Limits>& limits, int cuda_streams,
-                  std::string_view cuda_assignment, bool cuda_tf32, int cuda_block_steps) {
+                  std::string_view cuda_assignment, bool cuda_tf32, int cuda_block_steps,
+                  nb::handle backends) {
   SessionOptions options{threads.value_or(0), precision, device, strategy_from_name(strategy),
                          partition_from_name(partition)};
   options.limits = limits.value_or(Limits{});
   options.cuda = {cuda_streams, stream_assignment_from_name(cuda_assignment), cuda_tf32,
                   cuda_block_steps};
+  add_backends(backends, options);
   const Model model = model_from(source, limits);
   const nb::dict named;
   named["threads"] = threads;
@@ -49,6 +52,7 @@ void open_session(PythonSession* self, nb::handle source, std::optional<int> thr
   named["cuda_assignment"] = cuda_assignment;
   named["cuda_tf32"] = cuda_tf32;
   named["cuda_block_steps"] = cuda_block_steps;
+  if (!backends.is_none()) named["backends"] = backends;
   new (self)
       PythonSession{without_gil([&] { return Session(model, options); }),
                     nb::module_::import_("rondel._pickling").attr("remember")(source), named};
@@ -135,7 +139,7 @@ NB_MODULE(_core, m) {
            "precision"_a = "fp32", "device"_a = "cpu", nb::kw_only(), "strategy"_a = "auto",
            "partition"_a = "chains", "limits"_a = nb::none(),
            "cuda_streams"_a = CudaOptions{}.streams, "cuda_assignment"_a = "layer",
-           "cuda_tf32"_a = false, "cuda_block_steps"_a = 0)
+           "cuda_tf32"_a = false, "cuda_block_steps"_a = 0, "backends"_a = nb::none())
       .def("run", run, "output_names"_a.none(), "input_feed"_a.none(), nb::kw_only(),
            "timeout"_a = nb::none(), "cancel"_a = nb::none(),
            "The named outputs, or all of them for None, as a list of arrays.")

@@ -26,6 +26,7 @@ from rondel._core import (
     push_streams,
     supported_operators,
 )
+from rondel._remote import RemoteBackend
 
 __all__ = [
     "Annotation",
@@ -37,6 +38,7 @@ __all__ = [
     "NetBuilder",
     "NodeInfo",
     "OperatorInfo",
+    "RemoteBackend",
     "Session",
     "State",
     "StepNetBuilder",
@@ -53,6 +55,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "backend":  # On demand, since it needs the onnx package.
-        return importlib.import_module("rondel.backend")
+    if name in ("backend", "ray"):  # On demand, since each needs another package.
+        return importlib.import_module(f"rondel.{name}")
     raise AttributeError(f"module 'rondel' has no attribute {name!r}")

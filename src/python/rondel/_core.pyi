@@ -5,6 +5,8 @@ from typing import Any, Literal, Protocol, TypeAlias, overload
 
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from rondel._remote import RemoteBackend
+
 __version__: str
 
 def supported_operators() -> list[str]: ...
@@ -230,6 +232,7 @@ class Session:
         cuda_assignment: Literal["layer", "timestep"] = "layer",
         cuda_tf32: bool = False,
         cuda_block_steps: int = 0,
+        backends: Mapping[str, RemoteBackend] | None = None,
     ) -> None: ...
     def run(
         self,
