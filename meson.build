@@ -24,6 +24,14 @@ highway = dependency('libhwy', version: '>=1.0.3', include_type: 'system')
 threads = dependency('threads')
 zlib = dependency('zlib', include_type: 'system')
 
+grpc = dependency('grpc++', required: get_option('serve'), include_type: 'system')
+hiredis = dependency('hiredis', required: get_option('serve'), include_type: 'system')
+openssl = dependency('openssl', required: get_option('serve'), include_type: 'system')
+rapidjson = dependency('RapidJSON', required: get_option('serve'), include_type: 'system')
+serving = grpc.found() and hiredis.found() and openssl.found() and rapidjson.found()
+# Its time goes into system calls and the library, and Asio and gRPC are slow to optimise.
+serving_optimization = get_option('optimization') == '3' ? ['optimization=1'] : []
+
 public_headers = include_directories('include')
 
 subdir('cuda')

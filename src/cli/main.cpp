@@ -9,6 +9,7 @@
 #include "limit_flags.h"
 #include "rondel/session.h"
 #include "run_command.h"
+#include "serve_command.h"
 
 namespace {
 
@@ -126,6 +127,7 @@ void add_run(CLI::App& app, rondel::cli::RunCommand& command) {
 }
 
 int run_app(int argc, char** argv) {
+  if (argc > 1 && std::string_view(argv[1]) == "serve") rondel::cli::become_server(argv + 1);
   CLI::App app("Runs recurrent ONNX models, with their layers overlapped across timesteps.",
                "rondel");
   app.set_version_flag("--version", std::string(rondel::version()));
@@ -136,6 +138,7 @@ int run_app(int argc, char** argv) {
   add_inspect(app, inspect);
   rondel::cli::BenchCommand bench;
   add_bench(app, bench);
+  app.add_subcommand("serve", "Serve models over the Open Inference protocol");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -17,6 +17,7 @@ rondel_command = executable(
   'sample_feeds.cpp',
   'signal_layout.cpp',
   'stream_run.cpp',
+  'serve_command.cpp',
   dependencies: [
     rondel_dep,
     fmt,
@@ -29,3 +30,14 @@ rondel_command = executable(
   override_options: get_option('optimization') == '3' ? ['optimization=1'] : [],
   install: true,
 )
+
+if serving
+  executable(
+    'rondel-serve',
+    'serve_main.cpp',
+    dependencies: [serve_dep, dependency('CLI11', include_type: 'system')],
+    # It only reads flags.
+    override_options: get_option('optimization') == '3' ? ['optimization=0'] : [],
+    install: true,
+  )
+endif

@@ -20,3 +20,14 @@ foreach name, sources : fuzz_targets
     dependencies: [runtime_dep, dependency('libzip', include_type: 'system')],
   )
 endforeach
+if serving
+  executable(
+    'fuzz_wire',
+    'wire_target.cpp',
+    '../../src/net/url.cpp',
+    '../../src/serve/route.cpp',
+    link_whole: replay,
+    link_args: has_libfuzzer ? ['-fsanitize=fuzzer'] : [],
+    dependencies: [protocol_dep, base_dep],
+  )
+endif
