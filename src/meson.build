@@ -26,6 +26,7 @@ rondel_dep = declare_dependency(
 )
 meson.override_dependency('rondel', rondel_dep)
 
+subdir('stress')
 if serving
   subdir('serve')
 endif
