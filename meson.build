@@ -29,8 +29,8 @@ hiredis = dependency('hiredis', required: get_option('serve'), include_type: 'sy
 openssl = dependency('openssl', required: get_option('serve'), include_type: 'system')
 rapidjson = dependency('RapidJSON', required: get_option('serve'), include_type: 'system')
 serving = grpc.found() and hiredis.found() and openssl.found() and rapidjson.found()
-# Its time goes into system calls and the library, and Asio and gRPC are slow to optimise.
-serving_optimization = get_option('optimization') == '3' ? ['optimization=1'] : []
+# Asio and gRPC are slow to optimise.
+serving_optimization = get_option('optimization') == '3' ? ['optimization=2'] : []
 
 public_headers = include_directories('include')
 

@@ -73,7 +73,7 @@ def resident_mib(process: int) -> float:
 
 def report(name: str, command: list[str], streams: list[int], args: argparse.Namespace) -> None:
     with loaded(command, args) as (load, _):
-        for count, period in [(64, 0), (1000, 0), *((count, CHUNK_MS) for count in streams)]:
+        for count, period in [(64, 0), *((count, CHUNK_MS) for count in streams)]:
             row = load(count, period, args.seconds)
             print(
                 f"{name}, {count} streams {'in real time' if period else 'flat out'}: "
@@ -100,13 +100,12 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--parts", default="rondel,peer,memory")
     parser.add_argument("--seconds", type=float, default=10, help="for each row")
-    parser.add_argument("--streams", type=counts, default=[100, 500, 1000])
+    parser.add_argument("--streams", type=counts, default=[100, 500, 700, 1000])
     parser.add_argument("--peer-streams", type=counts, default=[100, 200])
-    parser.add_argument("--state-store", metavar="URL")
+    parser.add_argument("--flags", default="", help="more for rondel serve")
     args = parser.parse_args()
     rondel = ["rondel", "serve", str(args.model), "--http-port=0", "--grpc-port=0"]
-    if args.state_store:
-        rondel += ["--state-store", args.state_store]
+    rondel += args.flags.split()
     if "rondel" in args.parts:
         report("rondel", rondel, args.streams, args)
     if "peer" in args.parts:

@@ -36,12 +36,14 @@ rondel_command = executable(
 )
 
 if serving
+  # A request is made on one thread and freed on another, which costs glibc's allocator about 5 us.
+  mimalloc = get_option('b_sanitize') == 'none' ? cpp.find_library('mimalloc', required: false) : []
   executable(
     'rondel-serve',
     'serve_main.cpp',
-    dependencies: [serve_dep, dependency('CLI11', include_type: 'system')],
-    # It only reads flags.
-    override_options: get_option('optimization') == '3' ? ['optimization=0'] : [],
+    dependencies: [mimalloc, serve_dep, dependency('CLI11', include_type: 'system')],
+    # Not less: the linker gives this unit's copies of std::string's functions to all the others.
+    override_options: get_option('optimization') == '3' ? ['optimization=1'] : [],
     install: true,
   )
 endif

@@ -2,6 +2,7 @@
 
 #include <rapidjson/error/en.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdint>
 #include <cstdlib>
@@ -25,7 +26,12 @@ class JsonEvents : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonEv
   bool Null() { return document_.Null(); }
   bool Bool(bool value) { return document_.Bool(value); }
   bool String(const char* text, unsigned size, bool copy) {
-    return document_.String(text, size, copy);
+    // RapidJSON 1.1 lets an escape stand for the second half of a surrogate pair alone.
+    const auto is_surrogate = [](unsigned char a, unsigned char b) {
+      return a == 0xED && b >= 0xA0;
+    };
+    return std::adjacent_find(text, text + size, is_surrogate) == text + size &&
+           document_.String(text, size, copy);
   }
   bool StartObject() { return ++depth_ <= kMaxJsonDepth && document_.StartObject(); }
   bool EndObject(unsigned size) { return --depth_, document_.EndObject(size); }
@@ -72,7 +78,9 @@ JsonDocument::JsonDocument(std::string_view text) {
       throw Refusal(Status::kBadRequest, "the JSON is nested more than {} deep", kMaxJsonDepth);
     if (result.IsError()) {
       throw Refusal(Status::kBadRequest, "malformed JSON at byte {}: {}", result.Offset(),
-                    rapidjson::GetParseError_En(result.Code()));
+                    result.Code() == rapidjson::kParseErrorTermination
+                        ? "Invalid number or string."
+                        : rapidjson::GetParseError_En(result.Code()));
     }
     if (stream.Tell() != text.size())
       throw Refusal(Status::kBadRequest, "malformed JSON at byte {}: a zero byte", stream.Tell());

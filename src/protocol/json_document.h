@@ -9,8 +9,8 @@
 
 namespace rondel::protocol {
 
-// Parsed JSON, in which NaN and Infinity are numbers, as they are to Triton. That, and a request's
-// header parsed in under a microsecond, are why it is RapidJSON's.
+// Parsed JSON, in which NaN and Infinity are numbers, as they are to Triton. It is RapidJSON's for
+// that, and because every request pays for the parser's speed.
 class JsonDocument {
  public:
   using Value = rapidjson::Value;

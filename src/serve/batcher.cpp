@@ -145,9 +145,10 @@ void Batcher::run() {
 
   const Clock::time_point expiry = Clock::now() + ticks(options_.sequence_timeout);
   for (const Turn& turn : turns) {
-    Job& job = *running.front().waiting.front();
-    turn.refusal ? ledger_.refuse(job, *turn.refusal) : ledger_.answer(job, turn.outputs);
+    JobPtr job = std::move(running.front().waiting.front());
     running.front().waiting.pop_front();
+    turn.refusal ? ledger_.refuse(std::move(job), *turn.refusal)
+                 : ledger_.answer(std::move(job), turn.outputs);
     running.front().expiry = expiry;
     shelve(running);
   }
@@ -158,8 +159,8 @@ void Batcher::run() {
 void Batcher::refuse_waiting(const Refusal& refusal) {
   const Clock::time_point expiry = Clock::now() + ticks(options_.sequence_timeout);
   while (!ready_.empty()) {
-    for (const JobPtr& job : std::exchange(ready_.front().waiting, {}))
-      ledger_.refuse(*job, refusal);
+    for (JobPtr& job : std::exchange(ready_.front().waiting, {}))
+      ledger_.refuse(std::move(job), refusal);
     ready_.front().expiry = expiry;
     shelve(ready_);
   }

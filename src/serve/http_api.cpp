@@ -76,9 +76,11 @@ net::HttpResponse HttpApi::refusal_for(const std::exception& error) {
 }
 
 std::optional<net::HttpResponse> HttpApi::screen(const net::Exchange& exchange) {
-  // An orchestrator's probes carry no token.
+  // An orchestrator's probes carry no token, and no body.
   if (service_.options.token.empty() ||
-      (exchange.target().starts_with("/v2/health/") && exchange.method() != "POST")) {
+      (exchange.target().starts_with("/v2/health/") &&
+       exchange.header("Transfer-Encoding").empty() &&
+       exchange.header("Content-Length").find_first_not_of('0') == std::string_view::npos)) {
     return std::nullopt;
   }
   try {

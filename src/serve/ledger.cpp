@@ -18,58 +18,65 @@ void Ledger::admit(Job& job) {
                   "--max-queue-bytes)",
                   cite(model), statistics_.queued, statistics_.queued_bytes);
   }
+  ++jobs_;
   ++statistics_.queued;
   statistics_.queued_bytes += job.input_bytes;
 }
 
-// A job is counted out before its client hears, so that the client's next request finds the room.
-void Ledger::answer(Job& job, const NamedTensors& outputs) {
+void Ledger::answer(JobPtr job, const NamedTensors& outputs) {
   std::vector<protocol::Outgoing> outgoing;
-  for (const auto& [name, is_binary] : job.request.outputs) {
+  for (const auto& [name, is_binary] : job->request.outputs) {
     const auto found = outputs.find(name);
-    if (found == outputs.end())
-      return refuse(job, {Status::kInternal, "the output {} is missing", cite(name)});
+    if (found == outputs.end()) {
+      const Refusal missing(Status::kInternal, "the output {} is missing", cite(name));
+      return refuse(std::move(job), missing);
+    }
     outgoing.push_back({name, &found->second, is_binary});
   }
-  const Clock::time_point now = Clock::now();
-  const std::string own_model = model;  // Once the last job is out, the ledger may go.
-  const std::string own_version = version;
-  {
-    const std::lock_guard lock(mutex_);
-    statistics_.success.add(now - job.arrived);
-    statistics_.queue.add(job.started - job.arrived);
-    statistics_.compute.add(now - job.started);
-    statistics_.last_success = now;
+  count([&, now = Clock::now()](Statistics& own) {
+    own.success.add(now - job->arrived);
+    own.queue.add(job->started - job->arrived);
+    own.compute.add(now - job->started);
+    own.last_success = now;
     const auto& bounds = Statistics::kBucketSeconds;
-    ++statistics_.buckets[std::ranges::lower_bound(bounds, Seconds(now - job.arrived).count()) -
-                          bounds.begin()];
-    release(job);
-  }
+    const double seconds = Seconds(now - job->arrived).count();
+    ++own.buckets[std::ranges::lower_bound(bounds, seconds) - bounds.begin()];
+    free_room(*job);
+  });
   try {
-    job.answer({own_model, own_version, job.request.id, outgoing});
+    job->answer({model, version, job->request.id, outgoing});
   } catch (const std::exception& error) {
-    job.refuse(protocol::refusal_for(error));
+    job->refuse(protocol::refusal_for(error));
   }
+  dismiss(std::move(job));
 }
 
-void Ledger::refuse(Job& job, const Refusal& refusal) {
-  {
-    const std::lock_guard lock(mutex_);
-    statistics_.failure.add(Clock::now() - job.arrived);
-    release(job);
-  }
-  job.refuse(refusal);
+void Ledger::refuse(JobPtr job, const Refusal& refusal) {
+  count([&](Statistics& own) {
+    own.failure.add(Clock::now() - job->arrived);
+    free_room(*job);
+  });
+  job->refuse(refusal);
+  dismiss(std::move(job));
 }
 
-void Ledger::release(const Job& job) {
+// Before its client hears, so that the client's next request finds the room.
+void Ledger::free_room(const Job& job) {
+  --statistics_.queued;
   statistics_.queued_bytes -= job.input_bytes;
-  if (--statistics_.queued == 0 && is_closed_) emptied_.notify_all();
+}
+
+// After this the ledger, and the servers that the job refers to, may be gone.
+void Ledger::dismiss(JobPtr job) {
+  job.reset();
+  const std::lock_guard lock(mutex_);
+  if (--jobs_ == 0 && is_closed_) emptied_.notify_all();
 }
 
 void Ledger::close() {
   std::unique_lock lock(mutex_);
   is_closed_ = true;
-  emptied_.wait(lock, [&] { return statistics_.queued == 0; });
+  emptied_.wait(lock, [&] { return jobs_ == 0; });
 }
 
 }  // namespace rondel::serve

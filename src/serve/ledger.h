@@ -19,8 +19,8 @@ class Ledger {
   // Throws Refusal if there is no room. Otherwise answer() or refuse() must follow.
   void admit(Job& job);
   // With those of the outputs that the request names.
-  void answer(Job& job, const NamedTensors& outputs);
-  void refuse(Job& job, const Refusal& refusal);
+  void answer(JobPtr job, const NamedTensors& outputs);
+  void refuse(JobPtr job, const Refusal& refusal);
   // Admits no more, and waits for the last job to go out.
   void close();
 
@@ -38,12 +38,14 @@ class Ledger {
   const std::string version;
 
  private:
-  void release(const Job& job);
+  void free_room(const Job& job);
+  void dismiss(JobPtr job);
 
   const Options& options_;
   mutable std::mutex mutex_;
   std::condition_variable emptied_;
   Statistics statistics_;
+  std::int64_t jobs_ = 0;  // Those queued, and those whose clients are being told.
   bool is_closed_ = false;
 };
 

@@ -20,7 +20,7 @@ struct Sequence {
 
 enum class Verdict { kStart, kNext, kRepeat };
 
-// The CRC-32 of a numbered chunk's flags and inputs, as docs/replicas.md defines it.
+// The CRC-32 of a numbered chunk's flags and inputs, as docs/serving.md defines it.
 [[nodiscard]] std::optional<std::uint32_t> digest_of(const protocol::InferRequest& request);
 
 // `known` is empty for an unknown sequence. Throws Refusal for a chunk that must not be applied.

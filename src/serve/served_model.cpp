@@ -125,17 +125,17 @@ void ServedModel::run_alone(JobPtr job) {
   // A copy of the callback may outlive the call, and the job must not outlive its server.
   const auto done = [this, held = job.release()](const std::exception_ptr& error,
                                                  std::vector<Tensor> results) {
-    const JobPtr own(held);
+    JobPtr own(held);
     NamedTensors outputs;
     try {
       if (error) std::rethrow_exception(error);
       for (std::size_t i = 0; i < results.size(); ++i)
         outputs.emplace(all_outputs_[i].name, std::move(results[i]));
     } catch (const std::exception& cause) {
-      return ledger_.refuse(*own, protocol::refusal_for(cause));
+      return ledger_.refuse(std::move(own), protocol::refusal_for(cause));
     }
     ledger_.count([](Statistics& statistics) { ++statistics.batches; });
-    ledger_.answer(*own, outputs);
+    ledger_.answer(std::move(own), outputs);
   };
   try {
     session_.run_async(std::move(feeds), done, std::move(options));

@@ -11,7 +11,7 @@
 
 namespace rondel::serve {
 
-// One model's sequences in Redis, in the format of docs/replicas.md. For one thread at a time. A
+// One model's sequences in Redis, in the format of docs/serving.md. For one thread at a time. A
 // call is one round trip, and throws Refusal if the store is unavailable.
 class StateStore {
  public:

@@ -13,6 +13,8 @@ FUZZ = ROOT / "tests" / "fuzz"
     "target", sorted(p.name.removesuffix("_target.cpp") for p in FUZZ.glob("*_target.cpp"))
 )
 def test_corpus(target, build_folder):
+    if target == "wire" and not (build_folder / "src" / "serve").exists():
+        pytest.skip("rondel was built without serving")
     files = sorted((FUZZ / "corpus" / target).iterdir())
     done = subprocess.run(
         [build_folder / "tests" / "fuzz" / f"fuzz_{target}", *files],
