@@ -21,7 +21,7 @@ import numpy as np
 
 CHUNK_MS = 32
 SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]
-INPUTS = [
+INPUTS: list[dict[str, object]] = [
     {"name": "input", "shape": [1, 576], "datatype": "FP32"},
     {"name": "sr", "shape": [], "datatype": "INT64"},
 ]

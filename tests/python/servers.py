@@ -49,7 +49,7 @@ def save_model(path, nodes, inputs, outputs):
 
 
 def save_tally(path, output="Identity"):
-    """y is the sum of a sequence's x[pick] so far, so a lost or doubled chunk shows in all after."""
+    """y is the sum of a sequence's x[pick] so far, so a lost or doubled chunk shows."""
     real = TensorProto.FLOAT
     nodes = [
         helper.make_node("Gather", ["x", "pick"], ["picked"]),
