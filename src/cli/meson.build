@@ -20,6 +20,7 @@ rondel_command = executable(
   'stress_command.cpp',
   'stress_report.cpp',
   'text_files.cpp',
+  'serve_command.cpp',
   dependencies: [
     rondel_dep,
     stress_dep,
@@ -33,3 +34,16 @@ rondel_command = executable(
   override_options: get_option('optimization') == '3' ? ['optimization=1'] : [],
   install: true,
 )
+
+if serving
+  # A request is made on one thread and freed on another, which costs glibc's allocator about 5 us.
+  mimalloc = get_option('b_sanitize') == 'none' ? cpp.find_library('mimalloc', required: false) : []
+  executable(
+    'rondel-serve',
+    'serve_main.cpp',
+    dependencies: [mimalloc, serve_dep, dependency('CLI11', include_type: 'system')],
+    # Not less: the linker gives this unit's copies of std::string's functions to all the others.
+    override_options: get_option('optimization') == '3' ? ['optimization=1'] : [],
+    install: true,
+  )
+endif
