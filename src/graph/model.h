@@ -18,6 +18,8 @@ struct Model {
   std::vector<TensorInfo> outputs;
   // That of the file that it was loaded from, for as long as it computes the same.
   std::optional<std::uint64_t> file_fingerprint{};
+  // Likewise, what it takes to write that file again. See onnx/save.h.
+  std::shared_ptr<const std::string> file_outline{};
 
   [[nodiscard]] std::vector<TensorInfo> required_inputs() const;
 };

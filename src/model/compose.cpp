@@ -47,6 +47,7 @@ Model compose(const Model& first, const Model& second,
               const std::map<std::string, std::string>& connections, std::string_view prefix) {
   graph::Model whole = first.contents();
   whole.file_fingerprint.reset();
+  whole.file_outline.reset();
   graph::Model tail = second.contents();
   if (!prefix.empty())
     model::rewrite_graphs(tail.graph, [&](graph::Graph& graph) { add_prefix(graph, prefix); });

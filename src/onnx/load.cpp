@@ -11,6 +11,7 @@
 #include "onnx/file_fingerprint.h"
 #include "onnx/functions.h"
 #include "onnx/graph_proto.h"
+#include "onnx/save.h"
 #include "ops/op_table.h"
 #include "rondel_onnx.pb.h"
 
@@ -56,25 +57,20 @@ int standard_opset(const pb::ModelProto& proto) {
   return static_cast<int>(opset);
 }
 
-bool parse(std::span<const std::byte> bytes, pb::ModelProto& proto) {
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
-                                                static_cast<int>(bytes.size()));
-  // A level is a graph, a node and an attribute. The importer holds a model to its own limit.
-  stream.SetRecursionLimit(3 * kNestingCeiling + 16);
-  return proto.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
-}
-
 graph::Model load(std::span<const std::byte> bytes,
                   const std::optional<std::filesystem::path>& folder, const Limits& limits) {
   check_size(bytes.size());
   pb::ModelProto proto;
   // A file cut between two fields still parses, but lacks the graph or the opsets that follow it.
-  if (!parse(bytes, proto) || !proto.has_graph() || proto.opset_import_size() == 0)
+  if (!parse_model(bytes, proto) || !proto.has_graph() || proto.opset_import_size() == 0)
     refuse_bytes(bytes);
+  const bool has_functions = proto.functions_size() > 0;
   expand_functions(proto, limits);
   TensorReader tensors(folder, limits);
   graph::Model model = import_graph(proto, standard_opset(proto), tensors, limits);
   model.file_fingerprint = fingerprint_of_file(bytes, proto.graph(), {folder, limits});
+  if (!has_functions || parse_model(bytes, proto))
+    model.file_outline = outline_of(proto, {folder, limits});
   return model;
 }
 
@@ -91,6 +87,14 @@ std::string read_file(const std::filesystem::path& path) {
 }
 
 }  // namespace
+
+bool parse_model(std::span<const std::byte> bytes, pb::ModelProto& proto) {
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  // A level is a graph, a node and an attribute. The importer holds a model to its own limit.
+  stream.SetRecursionLimit(3 * kNestingCeiling + 16);
+  return proto.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+}
 
 graph::Model load_file(const std::filesystem::path& path, const Limits& limits) {
   const Limits checked = checked_limits(limits);

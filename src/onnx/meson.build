@@ -23,6 +23,7 @@ onnx_dep = declare_dependency(
     'graph_proto.cpp',
     'load.cpp',
     'tensor_proto.cpp',
+    'save.cpp',
     schema_code,
     dependencies: onnx_deps,
   ),
