@@ -83,6 +83,10 @@ struct CustomKernel {
   // Begins a step and returns at once. No thread is held until it completes.
   std::function<void(const Operands&, Completion)> start{};
   double cost_ns = 1000;  // Roughly what a step takes, for the planner.
+  // One step backwards, or empty if there is no gradient. Its inputs are the step's inputs, then
+  // its outputs, then a gradient for each output. Its outputs, which start as zeros, are a gradient
+  // for each input. A gradient has the type of its tensor, and is ignored unless that is a float.
+  std::function<void(const Operands&)> gradient{};
 };
 
 struct OperatorSite {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "rondel/error.h"
+#include "rondel/gradients.h"
 #include "rondel/model.h"
 #include "rondel/options.h"
 #include "rondel/plan_report.h"
@@ -25,7 +26,8 @@ namespace rondel {
 
 namespace runtime {
 class Engine;
-}
+class Revision;
+}  // namespace runtime
 
 // Gets null and the outputs, or the exception that ended the run. It must not throw.
 using RunCallback = std::function<void(std::exception_ptr, std::vector<Tensor>)>;
@@ -73,7 +75,34 @@ class Session {
   // The same, where the model leaves it in doubt which axes of its inputs are time.
   [[nodiscard]] Stream stream_along(const TimeAxes& time_axes) const;
 
-  // Tells this model from others, whatever the options. Snapshots hold it.
+  // From the gradients of a loss with respect to some outputs, those with respect to `wrt`: float
+  // inputs and weights, or all the weights if none is named. A weight in `wrt` may be fed, for this
+  // call alone. It runs on the CPU with unrounded weights, whatever the options. Throws Error,
+  // naming the node, if an operator on the way has no gradient.
+  [[nodiscard]] NamedTensors gradients(const NamedTensors& feeds,
+                                       const NamedTensors& output_gradients,
+                                       const std::vector<std::string>& wrt = {},
+                                       const GradientOptions& options = {}) const;
+  // The first half of that, for a loss that needs the outputs first: the named ones, or all that
+  // are floats if none is named.
+  [[nodiscard]] Tape record(const NamedTensors& feeds, const std::vector<std::string>& wrt = {},
+                            const std::vector<std::string>& output_names = {},
+                            const GradientOptions& options = {}) const;
+
+  // The float initializers, at any depth. Their elements are the session's, and must not be
+  // written.
+  [[nodiscard]] const NamedTensors& weights() const noexcept;
+  // A session with copies of these in place of the weights of the same names, types and shapes.
+  // This one, its calls and its streams stay as they are. The two share the plans for gradients
+  // with respect to the weights that differ, while run() plans anew.
+  [[nodiscard]] Session with_weights(const NamedTensors& weights) const;
+  // The model's ONNX file with the present weights, and any external data, inside it. Both throw
+  // Error for a model that was built or composed, or has 2 GiB or more.
+  [[nodiscard]] std::vector<std::byte> to_onnx() const;
+  void save(const std::filesystem::path& onnx_file) const;
+
+  // Tells this model from others, whatever the options. Snapshots hold it. With other weights it
+  // is that of the file that save() writes.
   [[nodiscard]] std::uint64_t fingerprint() const noexcept;
 
   // The most that one call uses.
@@ -82,7 +111,9 @@ class Session {
   [[nodiscard]] std::string_view instruction_set() const noexcept;
 
  private:
-  std::shared_ptr<const runtime::Engine> engine_;
+  [[nodiscard]] const std::shared_ptr<const runtime::Engine>& engine() const;
+
+  std::shared_ptr<const runtime::Revision> revision_;
 };
 
 // Such as "0.1.0".

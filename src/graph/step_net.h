@@ -28,6 +28,9 @@ struct StepNet final : Operation {
   int max_steps_in_flight = 0;  // 0 for no limit.
   std::vector<Flow> input_flows;
   std::vector<Flow> output_flows;
+  // Each step is a segment of a longer run, as a net in the body, and that net gets the threads.
+  // Its gradient runs each segment forwards again, so only the states between them are kept.
+  bool holds_segments = false;
 
   ValueId add_input(TensorType type, Flow flow) {
     input_flows.push_back(flow);

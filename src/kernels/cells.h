@@ -11,23 +11,28 @@ template <class V>
 class CellKernel {
  public:
   static void run(const CellStep& step) noexcept {
-    switch (step.kind) {
-      case CellKind::kLstm:
-        return lstm(step);
-      case CellKind::kGru:
-        return gru(step);
-      case CellKind::kGruReset:
-        return gru_reset(step);
-      case CellKind::kGruBlend:
-        return gru_blend(step);
-      case CellKind::kTanh:
-        return plain(step);
-    }
+    step.slopes == nullptr ? run_kind<false>(step) : run_kind<true>(step);
   }
 
  private:
   using Vec = typename V::Vec;
   using Math = VectorMath<V>;
+
+  template <bool kSlopes>
+  static void run_kind(const CellStep& step) noexcept {
+    switch (step.kind) {
+      case CellKind::kLstm:
+        return lstm<kSlopes>(step);
+      case CellKind::kGru:
+        return gru<kSlopes>(step);
+      case CellKind::kGruReset:
+        return gru_reset<kSlopes>(step);
+      case CellKind::kGruBlend:
+        return gru_blend<kSlopes>(step);
+      case CellKind::kTanh:
+        return plain<kSlopes>(step);
+    }
+  }
 
   // One vector of units in one row.
   struct Units {
@@ -75,52 +80,117 @@ class CellKernel {
     return V::mul_add(z, old - candidate, candidate);
   }
 
+  // The derivatives of a gate and of tanh, from their results.
+  static Vec gate_slope(Vec y) { return y * (V::splat(1) - y); }
+  static Vec tanh_slope(Vec y) { return V::splat(1) - y * y; }
+
+  // Where a vector of units has its slopes. CellBackKernel says what each is.
+  template <CellKind kKind>
+  struct Slopes {
+    Slopes(float* all, const Units& u) : first(all + u.at * slope_count(kKind)) {}
+    void set(Index slope, Vec x) const { V::store(first + slope * V::kLanes, x); }
+    [[nodiscard]] Vec get(Index slope) const { return V::load(first + slope * V::kLanes); }
+
+    float* first;
+  };
+
+  template <bool kSlopes>
   [[gnu::flatten]] static void lstm(const CellStep& s) noexcept {
     const float* old_c = s.in[1];
     float* h = s.out[0];
     float* c = s.out[1];
+    float* all_slopes = s.slopes;
     step_with<CellKind::kLstm>(
         s,
         [=](const Units& u) {
-          const Vec added = Math::gate(u.sum(0)) * Math::tanh(u.sum(3));
-          V::store(c + u.at, V::mul_add(Math::gate(u.sum(2)), V::load(old_c + u.at), added));
+          const Vec i = Math::gate(u.sum(0));
+          const Vec g = Math::tanh(u.sum(3));
+          const Vec f = Math::gate(u.sum(2));
+          const Vec old = V::load(old_c + u.at);
+          V::store(c + u.at, V::mul_add(f, old, i * g));
+          if (!kSlopes) return;
+          const Slopes<CellKind::kLstm> slopes(all_slopes, u);
+          slopes.set(0, g * gate_slope(i));
+          slopes.set(2, old * gate_slope(f));
+          slopes.set(3, i * tanh_slope(g));
+          slopes.set(4, f);
         },
         [=](const Units& u) {
-          V::store(h + u.at, Math::gate(u.sum(1)) * Math::tanh(V::load(c + u.at)));
+          const Vec o = Math::gate(u.sum(1));
+          const Vec squashed = Math::tanh(V::load(c + u.at));
+          V::store(h + u.at, o * squashed);
+          if (!kSlopes) return;
+          const Slopes<CellKind::kLstm> slopes(all_slopes, u);
+          slopes.set(1, squashed * gate_slope(o));
+          slopes.set(5, o * tanh_slope(squashed));
         });
   }
 
+  template <bool kSlopes>
   [[gnu::flatten]] static void gru(const CellStep& s) noexcept {
     const float* old_h = s.in[0];
     float* h = s.out[0];
+    float* all_slopes = s.slopes;
     step_with<CellKind::kGru>(
         s,
         [=](const Units& u) {  // Parks the candidate's argument in h.
-          V::store(h + u.at, V::mul_add(Math::gate(u.sum(1)), u.from_state(2), u.from_input(2)));
+          const Vec r = Math::gate(u.sum(1));
+          V::store(h + u.at, V::mul_add(r, u.from_state(2), u.from_input(2)));
+          if (kSlopes) Slopes<CellKind::kGru>(all_slopes, u).set(3, r);
         },
         [=](const Units& u) {
           const Vec candidate = Math::tanh(V::load(h + u.at));
-          V::store(h + u.at, blend(Math::gate(u.sum(0)), candidate, V::load(old_h + u.at)));
+          const Vec z = Math::gate(u.sum(0));
+          const Vec old = V::load(old_h + u.at);
+          V::store(h + u.at, blend(z, candidate, old));
+          if (!kSlopes) return;
+          const Slopes<CellKind::kGru> slopes(all_slopes, u);
+          const Vec to_candidate = (V::splat(1) - z) * tanh_slope(candidate);
+          slopes.set(0, (old - candidate) * gate_slope(z));
+          slopes.set(1, to_candidate * u.from_state(2) * gate_slope(slopes.get(3)));
+          slopes.set(2, to_candidate);
+          slopes.set(4, z);
         });
   }
 
+  template <bool kSlopes>
   [[gnu::flatten]] static void gru_reset(const CellStep& s) noexcept {
     step_with<CellKind::kGruReset>(s, [&](const Units& u) {
-      V::store(s.out[0] + u.at, Math::gate(u.sum(1)) * V::load(s.in[0] + u.at));
-      V::store(s.out[1] + u.at, Math::gate(u.sum(0)));
+      const Vec r = Math::gate(u.sum(1));
+      const Vec z = Math::gate(u.sum(0));
+      const Vec old = V::load(s.in[0] + u.at);
+      V::store(s.out[0] + u.at, r * old);
+      V::store(s.out[1] + u.at, z);
+      if (!kSlopes) return;
+      const Slopes<CellKind::kGruReset> slopes(s.slopes, u);
+      slopes.set(0, gate_slope(z));
+      slopes.set(1, old * gate_slope(r));
+      slopes.set(2, r);
     });
   }
 
+  template <bool kSlopes>
   [[gnu::flatten]] static void gru_blend(const CellStep& s) noexcept {
     step_with<CellKind::kGruBlend>(s, [&](const Units& u) {
-      V::store(s.out[0] + u.at,
-               blend(V::load(s.in[1] + u.at), Math::tanh(u.sum(0)), V::load(s.in[2] + u.at)));
+      const Vec z = V::load(s.in[1] + u.at);
+      const Vec candidate = Math::tanh(u.sum(0));
+      const Vec old = V::load(s.in[2] + u.at);
+      V::store(s.out[0] + u.at, blend(z, candidate, old));
+      if (!kSlopes) return;
+      const Slopes<CellKind::kGruBlend> slopes(s.slopes, u);
+      slopes.set(0, (V::splat(1) - z) * tanh_slope(candidate));
+      slopes.set(1, old - candidate);
+      slopes.set(2, z);
     });
   }
 
+  template <bool kSlopes>
   [[gnu::flatten]] static void plain(const CellStep& s) noexcept {
-    step_with<CellKind::kTanh>(
-        s, [&](const Units& u) { V::store(s.out[0] + u.at, Math::tanh(u.sum(0))); });
+    step_with<CellKind::kTanh>(s, [&](const Units& u) {
+      const Vec h = Math::tanh(u.sum(0));
+      V::store(s.out[0] + u.at, h);
+      if (kSlopes) V::store(s.slopes + u.at, tanh_slope(h));
+    });
   }
 };
 

@@ -64,6 +64,14 @@ enum class CellKind : std::uint8_t {
   return kind == CellKind::kGruReset ? 2 : 1;
 }
 
+// A step's gradients are those of its outputs times these many slopes for each unit, which are laid
+// out as gates are.
+[[nodiscard]] constexpr Index slope_count(CellKind kind) noexcept {
+  if (kind == CellKind::kLstm) return 6;
+  if (kind == CellKind::kGru) return 5;
+  return kind == CellKind::kTanh ? 1 : 3;
+}
+
 // One step for some of the units: the product of in[0] and the weights, then the gates.
 struct CellStep {
   CellKind kind = CellKind::kLstm;
@@ -80,6 +88,37 @@ struct CellStep {
   bool backwards = false;
   const RowPlace* places = nullptr;  // If set, where each row is in a state and in `product`.
   GemmFunction gemm = nullptr;       // For the weights' precision. Null for float.
+  float* slopes = nullptr;           // If set, it gets what a CellStepBack needs.
+};
+
+// The gates of one step backwards, for some of the units of one row. All but `slopes` are the
+// gradients of what CellStep has under the same name.
+struct CellStepBack {
+  CellKind kind = CellKind::kLstm;
+  const float* slopes = nullptr;
+  const float* out[2] = {};
+  const float* more = nullptr;  // If set, a second term of out[0].
+  float* projected = nullptr;
+  float* product = nullptr;  // Only for kGru. For the others it equals `projected`.
+  float* in[3] = {};         // in[0] lacks the product's share, and only a GRU's is written.
+  Range units{};             // Of whole vectors.
+};
+
+// c = aᵀ · b, for some of its rows and columns: the sum of `count` outer products.
+struct OuterSum {
+  static constexpr Index kChunk = 256;  // Rows of `a` and `b` that are summed apart, then added.
+  static constexpr Index kBand = 48;
+  static constexpr Index kBlock = 256;
+  static constexpr Index kScratchFloats = kChunk * (kBand + kBlock);
+
+  In a{};
+  In b{};
+  float* c = nullptr;
+  const Index* c_rows = nullptr;  // For each column of `a`, where its row of c starts, or -1.
+  Index count = 0;                // At least 1.
+  Range rows{};
+  Range columns{};
+  float* scratch = nullptr;
 };
 
 // y[f, p] = bias[f] + Σ_t weights[f, t] · x[offsets[t] + p]: a convolution over flattened planes.
@@ -178,6 +217,8 @@ struct Kernels {
   void (*sum_rows)(In x, float* y, float scale, Index rows, Index columns) noexcept;
   void (*softmax)(bool logarithm, In x, Out y, Index rows, Index columns) noexcept;
   void (*layer_norm)(const LayerNorm&, In x, Out y, Index rows, Index columns) noexcept;
+  void (*cell_back)(const CellStepBack&) noexcept;
+  void (*outer_sum)(const OuterSum&) noexcept;
 
   [[nodiscard]] GemmFunction gemm_for(Precision precision) const noexcept;
   // Without VNNI, x86 adds each two neighbouring 8-bit products in 16 bits, which they must fit.

@@ -1,11 +1,13 @@
 #pragma once
 
 #include "kernels/cells.h"
+#include "kernels/cells_back.h"
 #include "kernels/correlate.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
 #include "kernels/int8_gemm.h"
 #include "kernels/kernels.h"
+#include "kernels/outer_sum.h"
 #include "kernels/row_statistics.h"
 
 namespace rondel::kernels {
@@ -28,7 +30,9 @@ constexpr Kernels make_kernels(const char* name, GemmFunction gemm_vnni = nullpt
           .map_run = Elementwise<V>::map_run,
           .sum_rows = RowStatistics<V>::sum_rows,
           .softmax = RowStatistics<V>::softmax,
-          .layer_norm = RowStatistics<V>::layer_norm};
+          .layer_norm = RowStatistics<V>::layer_norm,
+          .cell_back = CellBackKernel<V>::run,
+          .outer_sum = OuterSumKernel<V>::run};
 }
 
 }  // namespace rondel::kernels

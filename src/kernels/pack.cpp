@@ -1,28 +1,103 @@
 #include "kernels/pack.h"
 
+#include <algorithm>
 #include <array>
+#include <cstring>
 
 namespace rondel::kernels {
+namespace {
+
+using Four = float __attribute__((vector_size(16)));
+constexpr Index kFour = 4;
+
+Index gate_major(const WeightLayout& layout, Index interleaved, Index stride) noexcept {
+  const Index vector = interleaved / layout.lanes;
+  const Index unit = vector / layout.gates * layout.lanes + interleaved % layout.lanes;
+  return unit < layout.units ? (vector % layout.gates * layout.units + unit) * stride : -1;
+}
+
+Four load_four(const float* from) noexcept {
+  Four x;
+  std::memcpy(&x, from, sizeof x);
+  return x;
+}
+
+void store_four(float* to, Four x) noexcept { std::memcpy(to, &x, sizeof x); }
+
+// Four rows of four columns, each of which is contiguous in the source.
+void transpose_fours(const float* source, const Index* columns, float* to, Index panel) noexcept {
+  const Four a = load_four(source + columns[0]);
+  const Four b = load_four(source + columns[1]);
+  const Four c = load_four(source + columns[2]);
+  const Four d = load_four(source + columns[3]);
+  const Four low_ab = __builtin_shufflevector(a, b, 0, 4, 1, 5);
+  const Four low_cd = __builtin_shufflevector(c, d, 0, 4, 1, 5);
+  const Four high_ab = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+  const Four high_cd = __builtin_shufflevector(c, d, 2, 6, 3, 7);
+  store_four(to, __builtin_shufflevector(low_ab, low_cd, 0, 1, 4, 5));
+  store_four(to + panel, __builtin_shufflevector(low_ab, low_cd, 2, 3, 6, 7));
+  store_four(to + 2 * panel, __builtin_shufflevector(high_ab, high_cd, 0, 1, 4, 5));
+  store_four(to + 3 * panel, __builtin_shufflevector(high_ab, high_cd, 2, 3, 6, 7));
+}
+
+// For whole panels of columns that lie side by side in the source.
+void copy_rows(const float* source, const WeightLayout& layout, Index panel, Range columns,
+               float* packed) noexcept {
+  for (Index k = 0; k < layout.depth; ++k) {
+    const Index row = layout.row_offset(k);
+    for (Index first = columns.begin; first < columns.end; first += panel) {
+      float* to = packed + first * layout.depth + k * panel;
+      for (Index i = 0; i < panel; i += kFour)
+        store_four(to + i, row < 0 ? Four{} : load_four(source + row + first + i));
+    }
+  }
+}
+
+void pack_panel(const float* source, const WeightLayout& layout, Index panel, Index first,
+                float* to) noexcept {
+  std::array<Index, 32> offsets{};
+  for (Index i = 0; i < panel; ++i) offsets[i] = layout.column_offset(first + i);
+  const bool transposes = layout.depth_stride == 1 && !layout.has_gates_in_depth &&
+                          panel % kFour == 0 && std::ranges::min(offsets) >= 0;
+  const Index in_fours = transposes ? layout.depth / kFour * kFour : 0;
+  for (Index i = 0; i < panel; i += kFour) {
+    for (Index k = 0; k < in_fours; k += kFour)
+      transpose_fours(source + k, &offsets[i], to + k * panel + i, panel);
+  }
+  for (Index k = in_fours; k < layout.depth; ++k) {
+    const Index row = layout.row_offset(k);
+    for (Index i = 0; i < panel; ++i)
+      to[k * panel + i] = row < 0 || offsets[i] < 0 ? 0.0F : source[row + offsets[i]];
+  }
+}
+
+}  // namespace
 
 Index WeightLayout::column_offset(Index column) const noexcept {
   if (column >= columns) return -1;
-  if (units == 0) return column * column_stride;
-  const Index vector = column / lanes;
-  const Index unit = vector / gates * lanes + column % lanes;
-  return unit < units ? (vector % gates * units + unit) * column_stride : -1;
+  return units == 0 || has_gates_in_depth ? column * column_stride
+                                          : gate_major(*this, column, column_stride);
+}
+
+Index WeightLayout::row_offset(Index row) const noexcept {
+  return has_gates_in_depth ? gate_major(*this, row, depth_stride) : row * depth_stride;
+}
+
+void pack_columns(const float* source, const WeightLayout& layout, Index panel, Range columns,
+                  float* packed) noexcept {
+  Index first = columns.begin;
+  if (layout.column_stride == 1 && (layout.units == 0 || layout.has_gates_in_depth) &&
+      panel % kFour == 0) {
+    first += columns.size() / panel * panel;
+    copy_rows(source, layout, panel, {columns.begin, first}, packed);
+  }
+  for (; first < columns.end; first += panel)
+    pack_panel(source, layout, panel, first, packed + first * layout.depth);
 }
 
 void pack_weights(const float* source, const WeightLayout& layout, Index panel,
                   float* packed) noexcept {
-  std::array<Index, 32> offsets{};
-  for (Index first = 0; first < layout.columns; first += panel) {
-    for (Index i = 0; i < panel; ++i) offsets[i] = layout.column_offset(first + i);
-    for (Index k = 0; k < layout.depth; ++k) {
-      for (Index i = 0; i < panel; ++i) {
-        *packed++ = offsets[i] < 0 ? 0.0F : source[k * layout.depth_stride + offsets[i]];
-      }
-    }
-  }
+  pack_columns(source, layout, panel, {0, layout.columns}, packed);
 }
 
 }  // namespace rondel::kernels

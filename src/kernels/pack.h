@@ -15,9 +15,16 @@ struct WeightLayout {
   Index units = 0;
   Index gates = 0;
   Index lanes = 0;
+  bool has_gates_in_depth = false;  // Then all that holds for its rows instead.
 
-  // Where a column starts, or -1 for padding.
+  // Where a column or a row starts, or -1 for padding.
   [[nodiscard]] Index column_offset(Index column) const noexcept;
+  [[nodiscard]] Index row_offset(Index row) const noexcept;
+
+  [[nodiscard]] WeightLayout transposed() const noexcept {
+    return {columns, depth, column_stride, depth_stride,
+            units,   gates, lanes,         units > 0 && !has_gates_in_depth};
+  }
 };
 
 [[nodiscard]] constexpr Index packed_floats(const WeightLayout& layout, Index panel) noexcept {
@@ -27,6 +34,9 @@ struct WeightLayout {
 // Writes the matrix as panels of [depth, panel], padded with zeros, so that a product reads it in
 // one pass. A panel is at most 32 columns.
 void pack_weights(const float* source, const WeightLayout& layout, Index panel,
+                  float* packed) noexcept;
+// The same for the panels of some columns, which must begin on one.
+void pack_columns(const float* source, const WeightLayout& layout, Index panel, Range columns,
                   float* packed) noexcept;
 
 }  // namespace rondel::kernels

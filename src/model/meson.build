@@ -11,6 +11,7 @@ model_dep = declare_dependency(
     'model.cpp',
     'nodes.cpp',
     'placement.cpp',
+    'weights.cpp',
     dependencies: model_deps,
   ),
   dependencies: model_deps,

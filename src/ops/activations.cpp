@@ -7,8 +7,10 @@
 #include <numbers>
 
 #include "ops/arithmetic.h"
+#include "ops/backward.h"
 #include "ops/cast.h"
 #include "ops/cost.h"
+#include "ops/derivatives.h"
 #include "ops/elementwise.h"
 #include "ops/op_table.h"
 #include "ops/plain.h"
@@ -73,15 +75,16 @@ double evaluate(const kernels::Unary& f, double x) noexcept {
 
 // F is a lambda that takes a float or a double.
 template <class F>
-ValueId map_floats(Builder& b, ValueId x, F /*function*/) {
+ValueId map_floats(Builder& b, ValueId x, F /*function*/, GradientRule gradient) {
   const auto row = []<class T>(T) -> ScalarMap::Row { return scalar_row<F, T>; };
-  return apply(b, visit_float(b.dtype(x), row), {x}, b.dtype(x));
+  return apply(b, visit_float(b.dtype(x), row), {x}, b.dtype(x), std::move(gradient));
 }
 
-template <double (*kFunction)(double)>
+template <double (*kFunction)(double), double (*kSlope)(double)>
 Values lower_function(Site& op) {
-  return {
-      map_floats(op.b, op.floats(0), []<class T>(T x) { return static_cast<T>(kFunction(x)); })};
+  return {map_floats(
+      op.b, op.floats(0), []<class T>(T x) { return static_cast<T>(kFunction(x)); },
+      with_slope(kSlope))};
 }
 
 template <ValueId (*kApply)(Builder&, ValueId)>
@@ -109,8 +112,10 @@ ValueId negative(Builder& b, ValueId x) {
 }
 
 ValueId error_function(Builder& b, ValueId x) {
-  if (b.dtype(x) == DType::kFloat32) return apply(b, kErfRow, {x}, DType::kFloat32);
-  return map_floats(b, x, [](auto v) { return std::erf(v); });
+  const GradientRule gradient = with_slope(slope_of::erf);
+  if (b.dtype(x) == DType::kFloat32) return apply(b, kErfRow, {x}, DType::kFloat32, gradient);
+  return map_floats(
+      b, x, [](auto v) { return std::erf(v); }, gradient);
 }
 
 Values lower_relu(Site& op) {
@@ -150,6 +155,9 @@ Values lower_celu(Site& op) {
   Builder& b = op.b;
   const ValueId x = op.floats(0);
   const double alpha = op.get<float>("alpha", 1);
+  // The sum below has two corners at 0, where the function has none.
+  if (b.target().for_gradients && alpha > 0)
+    return {scaled_by(b, unary(b, {kElu, 1}, scaled_by(b, x, 1 / alpha)), alpha)};
   const ValueId bent = unary(b, {kExp}, scaled_by(b, x, 1 / alpha));
   const ValueId below = scaled_by(b, subtract(b, bent, like(b, x, 1)), alpha);
   return {add(b, unary(b, {kRelu}, x), minimum(b, below, like(b, x, 0)))};
@@ -192,7 +200,10 @@ Values lower_sign(Site& op) {
   Builder& b = op.b;
   const ValueId x = op.input(0);
   const ValueId zero = like(b, x, 0);
-  return {where(b, less(b, zero, x), like(b, x, 1), where(b, less(b, x, zero), like(b, x, -1), x))};
+  // Zero and NaN stay as they are, but pass on no gradient.
+  const ValueId rest = b.target().for_gradients && holds_floats(b, x) ? unary(b, {kFloor}, x) : x;
+  return {
+      where(b, less(b, zero, x), like(b, x, 1), where(b, less(b, x, zero), like(b, x, -1), rest))};
 }
 
 Values lower_is_nan(Site& op) {
@@ -216,21 +227,21 @@ Values lower_is_inf(Site& op) {
 
 constexpr std::array kActivationRows{
     OpDef{"Abs", 1, [](Site& op) { return Values{absolute(op.b, op.input(0))}; }},
-    OpDef{"Acos", 1, lower_function<std::acos>},
-    OpDef{"Acosh", 1, lower_function<std::acosh>},
-    OpDef{"Asin", 1, lower_function<std::asin>},
-    OpDef{"Asinh", 1, lower_function<std::asinh>},
-    OpDef{"Atan", 1, lower_function<std::atan>},
-    OpDef{"Atanh", 1, lower_function<std::atanh>},
+    OpDef{"Acos", 1, lower_function<std::acos, slope_of::acos>},
+    OpDef{"Acosh", 1, lower_function<std::acosh, slope_of::acosh>},
+    OpDef{"Asin", 1, lower_function<std::asin, slope_of::asin>},
+    OpDef{"Asinh", 1, lower_function<std::asinh, slope_of::asinh>},
+    OpDef{"Atan", 1, lower_function<std::atan, slope_of::atan>},
+    OpDef{"Atanh", 1, lower_function<std::atanh, slope_of::atanh>},
     OpDef{"Ceil", 1, lower_plain<kCeil>},
     OpDef{"Celu", 1, lower_celu, "alpha"},
     OpDef{"Clip", 3, lower_clip},
-    OpDef{"Cos", 1, lower_function<std::cos>},
-    OpDef{"Cosh", 1, lower_function<std::cosh>},
+    OpDef{"Cos", 1, lower_function<std::cos, slope_of::cos>},
+    OpDef{"Cosh", 1, lower_function<std::cosh, slope_of::cosh>},
     OpDef{"Elu", 1, [](Site& op) { return with_parameters(op, kElu, 1); }, "alpha"},
     OpDef{"Erf", 1, lower_with<error_function>},
     OpDef{"Exp", 1, lower_plain<kExp>},
-    OpDef{"Expm1", 1, lower_function<std::expm1>},
+    OpDef{"Expm1", 1, lower_function<std::expm1, slope_of::expm1>},
     OpDef{"Floor", 1, lower_plain<kFloor>},
     OpDef{"Gelu", 1, lower_gelu, "approximate"},
     OpDef{"HardSigmoid", 1, [](Site& op) { return with_parameters(op, kHardSigmoid, 0.2F, 0.5F); },
@@ -240,7 +251,7 @@ constexpr std::array kActivationRows{
     OpDef{"IsNaN", 1, lower_is_nan},
     OpDef{"LeakyRelu", 1, [](Site& op) { return with_parameters(op, kLeakyRelu, 0.01F); }, "alpha"},
     OpDef{"Log", 1, lower_with<logarithm>},
-    OpDef{"Log1p", 1, lower_function<std::log1p>},
+    OpDef{"Log1p", 1, lower_function<std::log1p, slope_of::log1p>},
     OpDef{"Mish", 1, lower_with<mish>},
     OpDef{"Neg", 1, [](Site& op) { return Values{negative(op.b, op.input(0))}; }},
     OpDef{"Reciprocal", 1, lower_plain<kReciprocal>},
@@ -250,13 +261,13 @@ constexpr std::array kActivationRows{
     OpDef{"Shrink", 1, lower_shrink, "bias lambd"},
     OpDef{"Sigmoid", 1, lower_plain<kSigmoid>},
     OpDef{"Sign", 1, lower_sign},
-    OpDef{"Sin", 1, lower_function<std::sin>},
-    OpDef{"Sinh", 1, lower_function<std::sinh>},
+    OpDef{"Sin", 1, lower_function<std::sin, slope_of::sin>},
+    OpDef{"Sinh", 1, lower_function<std::sinh, slope_of::sinh>},
     OpDef{"Softplus", 1, lower_with<softplus>},
     OpDef{"Softsign", 1, lower_plain<kSoftsign>},
     OpDef{"Sqrt", 1, lower_plain<kSqrt>},
     OpDef{"Swish", 1, lower_swish, "alpha"},
-    OpDef{"Tan", 1, lower_function<std::tan>},
+    OpDef{"Tan", 1, lower_function<std::tan, slope_of::tan>},
     OpDef{"Tanh", 1, lower_plain<kTanh>},
     OpDef{"ThresholdedRelu", 1, [](Site& op) { return with_parameters(op, kThresholdedRelu, 1); },
           "alpha"},
@@ -272,24 +283,33 @@ ValueId unary(Builder& b, const kernels::Unary& function, ValueId x) {
     for (Index i = 0; i < count; ++i)
       call.out<double>(0, step)[i] = evaluate(function, call.in<double>(0, step)[i]);
   };
-  return b.emit(plain_primitive(run, cost::map_ns(count, 400)), {x}, b.type(x));
+  OpaquePrimitive primitive = plain_primitive(run, cost::map_ns(count, 400));
+  primitive.gradient = [function](Backward& d) { differentiate_unary(d, function); };
+  return b.emit(std::move(primitive), {x}, b.type(x));
 }
 
 ValueId softplus(Builder& b, ValueId x) {
   const ValueId fraction = unary(b, {kExp}, unary(b, {kNeg}, unary(b, {kAbs}, x)));
+  const GradientRule gradient = with_slope(slope_of::log1p);
   const ValueId bend = b.dtype(x) == DType::kFloat32
-                           ? apply(b, kLog1pOfFractionRow, {fraction}, DType::kFloat32)
-                           : map_floats(b, fraction, [](auto v) { return std::log1p(v); });
-  return add(b, unary(b, {kRelu}, x), bend);
+                           ? apply(b, kLog1pOfFractionRow, {fraction}, DType::kFloat32, gradient)
+                           : map_floats(
+                                 b, fraction, [](auto v) { return std::log1p(v); }, gradient);
+  // At 0 a maximum has the slope of a half that the whole needs there, and Relu has none.
+  return add(b, b.target().for_gradients ? maximum(b, x, like(b, x, 0)) : unary(b, {kRelu}, x),
+             bend);
 }
 
 ValueId logarithm(Builder& b, ValueId x) {
-  if (b.dtype(x) == DType::kFloat32) return apply(b, kLogRow, {x}, DType::kFloat32);
-  return map_floats(b, x, [](auto v) { return std::log(v); });
+  const auto gradient = [](Backward& d) { d.give(0, divide(d.b, d.gradient(), d.in())); };
+  if (b.dtype(x) == DType::kFloat32) return apply(b, kLogRow, {x}, DType::kFloat32, gradient);
+  return map_floats(
+      b, x, [](auto v) { return std::log(v); }, gradient);
 }
 
 ValueId round_to_even(Builder& b, ValueId x) {
-  return map_floats(b, x, [](auto v) { return std::rint(v); });
+  return map_floats(
+      b, x, [](auto v) { return std::rint(v); }, [](Backward& /*flat*/) {});
 }
 
 ValueId absolute(Builder& b, ValueId x) {

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "ops/activations.h"
+#include "ops/backward.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/op_table.h"
@@ -18,10 +20,73 @@ ScalarMap::Row pair_row(DType dtype) {
   return visit_dtype(dtype, []<class T>(T) -> ScalarMap::Row { return scalar_row<F, T, T>; });
 }
 
+ValueId negated(Builder& b, ValueId x) { return unary(b, {UnaryKind::kNeg}, x); }
+
+// Of one operand, before it is summed over the axes that broadcast that.
+ValueId operand_gradient(Backward& d, BinaryKind kind, int input) {
+  Builder& b = d.b;
+  const ValueId dy = d.gradient();
+  const ValueId own = d.in(input);
+  const ValueId other = d.in(1 - input);
+  switch (kind) {
+    case BinaryKind::kAdd:
+      break;
+    case BinaryKind::kSub:
+      return input == 0 ? dy : negated(b, dy);
+    case BinaryKind::kMul:
+      return multiply(b, dy, other);
+    case BinaryKind::kDiv:
+      return input == 0 ? divide(b, dy, other)
+                        : multiply(b, dy, negated(b, divide(b, d.out(), own)));
+    case BinaryKind::kMin:
+    case BinaryKind::kMax: {  // Equal operands share it.
+      const ValueId share = where(b, equal(b, own, other), like(b, dy, 0.5), like(b, dy, 1));
+      return where(b, equal(b, own, d.out()), multiply(b, dy, share), like(b, dy, 0));
+    }
+    case BinaryKind::kPRelu:
+      return where(b, less(b, like(b, dy, 0), d.in(0)), input == 0 ? dy : like(b, dy, 0),
+                   multiply(b, dy, other));
+  }
+  return dy;
+}
+
+void differentiate_pair(Backward& d, BinaryKind kind) {
+  for (const int input : {0, 1}) {
+    if (d.wants(input)) d.give(input, operand_gradient(d, kind, input));
+  }
+}
+
+void differentiate_remainder(Backward& d) {
+  Builder& b = d.b;
+  const ValueId times = divide(b, subtract(b, d.out(), d.in(0)), d.in(1));
+  d.give(0, d.gradient());
+  d.give(1, multiply(b, d.gradient(), times));
+}
+
+// The exponent is float64. Where it or the base is 0, so is the slope that would be 0 · ∞.
+void differentiate_power(Backward& d) {
+  Builder& b = d.b;
+  const ValueId x = d.in(0);
+  const ValueId exponent = cast(b, d.in(1), b.dtype(x));
+  const ValueId zero = like(b, x, 0);
+  const auto times_slope = [&](ValueId unless_zero, ValueId slope) {
+    return multiply(b, d.gradient(), where(b, equal(b, unless_zero, zero), zero, slope));
+  };
+  const ValueId lower = power(b, x, subtract(b, exponent, like(b, x, 1)));
+  d.give(0, times_slope(exponent, multiply(b, exponent, lower)));
+  d.give(1, cast(b, times_slope(x, multiply(b, d.out(), logarithm(b, x))), DType::kFloat64));
+}
+
+void differentiate_where(Backward& d) {
+  const ValueId zero = like(d.b, d.gradient(), 0);
+  d.give(1, where(d.b, d.in(0), d.gradient(), zero));
+  d.give(2, where(d.b, d.in(0), zero, d.gradient()));
+}
+
 template <class F>
-ValueId apply_to_pair(Builder& b, ValueId x, ValueId y, DType output) {
+ValueId apply_to_pair(Builder& b, ValueId x, ValueId y, DType output, GradientRule gradient = {}) {
   expect_dtype(b, y, b.dtype(x));
-  return apply(b, pair_row<F>(b.dtype(x)), {x, y}, output);
+  return apply(b, pair_row<F>(b.dtype(x)), {x, y}, output, std::move(gradient));
 }
 
 ValueId apply_to_floats(Builder& b, BinaryKind kind, ValueId x, ValueId y) {
@@ -32,8 +97,9 @@ ValueId apply_to_floats(Builder& b, BinaryKind kind, ValueId x, ValueId y) {
 
 template <class F>
 ValueId combine(Builder& b, BinaryKind kind, ValueId x, ValueId y) {
-  return b.dtype(x) == DType::kFloat32 ? apply_to_floats(b, kind, x, y)
-                                       : apply_to_pair<F>(b, x, y, b.dtype(x));
+  if (b.dtype(x) == DType::kFloat32) return apply_to_floats(b, kind, x, y);
+  return apply_to_pair<F>(b, x, y, b.dtype(x),
+                          [kind](Backward& d) { differentiate_pair(d, kind); });
 }
 
 template <ValueId (*kCombine)(Builder&, ValueId, ValueId)>
@@ -82,8 +148,8 @@ Values lower_mean(Site& op) {
 
 Values lower_mod(Site& op) {
   if (!op.flag("fmod")) return lower_pair<remainder>(op);
-  return {apply_to_pair<scalar::Remainder<false>>(op.b, op.input(0), op.input(1),
-                                                  op.b.dtype(op.input(0)))};
+  return {apply_to_pair<scalar::Remainder<false>>(
+      op.b, op.input(0), op.input(1), op.b.dtype(op.input(0)), differentiate_remainder)};
 }
 
 template <class F>
@@ -148,6 +214,8 @@ constexpr std::array kArithmeticRows{
 
 }  // namespace
 
+void BinaryMap::differentiate(Backward& d) const { differentiate_pair(d, kind); }
+
 ValueId add(Builder& b, ValueId x, ValueId y) {
   return combine<scalar::Add>(b, BinaryKind::kAdd, x, y);
 }
@@ -174,7 +242,7 @@ ValueId equal(Builder& b, ValueId x, ValueId y) {
   return apply_to_pair<scalar::Test<std::equal_to<>>>(b, x, y, DType::kBool);
 }
 ValueId remainder(Builder& b, ValueId x, ValueId y) {
-  return apply_to_pair<scalar::Remainder<true>>(b, x, y, b.dtype(x));
+  return apply_to_pair<scalar::Remainder<true>>(b, x, y, b.dtype(x), differentiate_remainder);
 }
 
 ValueId power(Builder& b, ValueId x, ValueId exponent) {
@@ -188,8 +256,8 @@ ValueId power(Builder& b, ValueId x, ValueId exponent) {
   const auto row = []<class T>(T) -> ScalarMap::Row {
     return scalar_row<scalar::Power, T, double>;
   };
-  return apply(b, visit_dtype(b.dtype(x), row), {x, cast(b, exponent, DType::kFloat64)},
-               b.dtype(x));
+  return apply(b, visit_dtype(b.dtype(x), row), {x, cast(b, exponent, DType::kFloat64)}, b.dtype(x),
+               differentiate_power);
 }
 
 ScalarMap::Row combining_row(BinaryKind kind, DType dtype) {
@@ -205,7 +273,7 @@ ValueId where(Builder& b, ValueId condition, ValueId yes, ValueId no) {
     return scalar_row<scalar::Choose, Byte, T, T>;
   };
   return apply(b, visit_element_size(b.type(yes).element_bytes(), row), {condition, yes, no},
-               b.dtype(yes));
+               b.dtype(yes), differentiate_where);
 }
 
 std::span<const OpDef> arithmetic_operators() { return kArithmeticRows; }

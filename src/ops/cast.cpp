@@ -3,6 +3,7 @@
 #include <array>
 
 #include "graph/element_codes.h"
+#include "ops/backward.h"
 #include "ops/elementwise.h"
 #include "ops/op_table.h"
 
@@ -24,6 +25,13 @@ struct FromHalf {
   float operator()(Half x) const noexcept { return static_cast<float>(x); }
 };
 
+// Integers have a gradient only if they are levels of a quantised signal.
+void differentiate_cast(Backward& d) {
+  const DType from = d.b.dtype(d.in());
+  if (!is_float(from)) fail(ErrorCode::kUnsupported, "a quantised tensor has no gradient");
+  d.give(0, cast(d.b, d.gradient(), from == DType::kFloat16 ? DType::kFloat32 : from));
+}
+
 Values lower_cast(Site& op) {
   return {cast(op.b, op.input(0), graph::dtype_from_onnx(op.required<Index>("to")))};
 }
@@ -38,15 +46,17 @@ constexpr std::array kCastRows{OpDef{"Cast", 1, lower_cast, "round_mode saturate
 ValueId cast(Builder& b, ValueId x, DType dtype) {
   if (b.dtype(x) == dtype) return x;
   if (b.dtype(x) == DType::kFloat16)
-    return cast(b, apply(b, scalar_row<FromHalf, Half>, {x}, DType::kFloat32), dtype);
+    return cast(b, apply(b, scalar_row<FromHalf, Half>, {x}, DType::kFloat32, differentiate_cast),
+                dtype);
   if (dtype == DType::kFloat16)
-    return apply(b, scalar_row<ToHalf, double>, {cast(b, x, DType::kFloat64)}, dtype);
+    return apply(b, scalar_row<ToHalf, double>, {cast(b, x, DType::kFloat64)}, dtype,
+                 differentiate_cast);
   const ScalarMap::Row row = visit_dtype(b.dtype(x), [&]<class From>(From) -> ScalarMap::Row {
     if (dtype == DType::kBool) return scalar_row<IsNonZero, From>;
     return visit_dtype(
         dtype, []<class To>(To) -> ScalarMap::Row { return scalar_row<Convert<To>, From>; });
   });
-  return apply(b, row, {x}, dtype);
+  return apply(b, row, {x}, dtype, differentiate_cast);
 }
 
 ValueId widened(Builder& b, ValueId x) {

@@ -1,6 +1,7 @@
 // Running sums and products along an axis.
 #include <array>
 
+#include "ops/backward.h"
 #include "ops/cost.h"
 #include "ops/movement.h"
 #include "ops/op_table.h"
@@ -25,23 +26,31 @@ void accumulate_rows(const T* from, T* to, Index length, Index width, Index stri
 
 // x must be of a roomy type.
 template <class F>
-ValueId running(Site& op, ValueId x, Index axis) {
-  Builder& b = op.b;
+ValueId running(Builder& b, ValueId x, Index axis, bool reversed, bool exclusive) {
   const TensorType type = b.type(x);
   const Index length = type.shape[axis];
   const Index width = product(type.shape, axis + 1, type.rank());
-  const Index first = op.flag("reverse") ? (length - 1) * width : 0;
-  const Index stride = op.flag("reverse") ? -width : width;
-  const OpaquePrimitive primitive = visit_roomy(type.dtype, [&]<class T>(T) {
-    const auto run = [=, size = type.elements(), exclusive = op.flag("exclusive")](const Call& call,
-                                                                                   Index step) {
+  const Index first = reversed ? (length - 1) * width : 0;
+  const Index stride = reversed ? -width : width;
+  OpaquePrimitive primitive = visit_roomy(type.dtype, [&]<class T>(T) {
+    const auto run = [=, size = type.elements()](const Call& call, Index step) {
       for (Index at = first; at < size; at += length * width)
         accumulate_rows<F>(call.in<T>(0, step) + at, call.out<T>(0, step) + at, length, width,
                            stride, exclusive);
     };
     return plain_primitive(run, cost::map_ns(type.elements(), width > 1 ? 12 : 64));
   });
-  return b.emit(primitive, {x}, type);
+  if constexpr (std::is_same_v<F, scalar::Add>) {
+    primitive.gradient = [=](Backward& d) {
+      d.give(0, running<F>(d.b, d.gradient(), axis, !reversed, exclusive));
+    };
+  }
+  return b.emit(std::move(primitive), {x}, type);
+}
+
+template <class F>
+ValueId running(Site& op, ValueId x, Index axis) {
+  return running<F>(op.b, x, axis, op.flag("reverse"), op.flag("exclusive"));
 }
 
 template <class F>

@@ -1,5 +1,8 @@
 #include "ops/custom.h"
 
+#include "ops/backward.h"
+#include "ops/cast.h"
+
 namespace rondel {
 
 std::span<std::byte> Operands::locate(std::span<const TensorType> types, const Place* places,
@@ -38,7 +41,10 @@ class CustomPrimitive final : public Primitive {
     Kernel kernel{
         .step_ns = std::clamp(ready_->kernel.cost_ns > 0 ? ready_->kernel.cost_ns : 0, 1.0, 1e12)};
     if (ready_->kernel.run) {
-      kernel.run = each_step([ready = ready_](const Call& call, Index step) {
+      kernel.run = each_step([ready = ready_, clears = clears_outputs_](const Call& call,
+                                                                        Index step) {
+        for (int i = 0; clears && i < std::ssize(ready->kernel.outputs); ++i)
+          std::fill_n(call.out<std::byte>(i, step), ready->kernel.outputs[i].bytes(), std::byte{0});
         ready->kernel.run(ready->operands(call, step));
       });
     } else {
@@ -51,6 +57,26 @@ class CustomPrimitive final : public Primitive {
 
   [[nodiscard]] bool is_foldable() const override { return false; }
 
+  void differentiate(Backward& d) const override {
+    if (!ready_->kernel.gradient) fail(ErrorCode::kUnsupported, "its kernel supplies no gradient");
+    Values operands = d.node().inputs;
+    for (int i = 0; i < d.outputs(); ++i) operands.push_back(d.out(i));
+    for (int i = 0; i < d.outputs(); ++i)
+      operands.push_back(cast(d.b, d.gradient(i), d.b.dtype(d.out(i))));
+    std::vector<TensorType> types;
+    for (const ValueId operand : operands) types.push_back(d.b.type(operand));
+    const auto back =
+        std::make_shared<CustomPrimitive>(CustomKernel{.outputs = ready_->inputs,
+                                                       .run = ready_->kernel.gradient,
+                                                       .cost_ns = 2 * ready_->kernel.cost_ns},
+                                          std::move(types));
+    back->clears_outputs_ = true;
+    const Values gradients = d.b.emit(back, std::move(operands), ready_->inputs);
+    for (int i = 0; i < d.inputs(); ++i) {
+      if (is_float(ready_->inputs[i].dtype)) d.give(i, gradients[i]);
+    }
+  }
+
  private:
   struct Ready {
     CustomKernel kernel;
@@ -62,6 +88,7 @@ class CustomPrimitive final : public Primitive {
   };
 
   std::shared_ptr<const Ready> ready_;
+  bool clears_outputs_ = false;
 };
 
 Values own_inputs(const Site& op) { return op.input_count() == 0 ? Values{} : op.inputs(); }

@@ -111,10 +111,10 @@ ValueId apply(Builder& b, const kernels::Unary& function, ValueId x) {
   return b.emit(UnaryMap(function), {x}, b.type(x));
 }
 
-ValueId apply(Builder& b, ScalarMap::Row row, Values inputs, DType output) {
+ValueId apply(Builder& b, ScalarMap::Row row, Values inputs, DType output, GradientRule gradient) {
   Shape shape;
   for (const ValueId input : inputs) shape = broadcast_shapes(shape, b.shape(input));
-  return b.emit(ScalarMap(row), std::move(inputs), {output, std::move(shape)});
+  return b.emit(ScalarMap(row, std::move(gradient)), std::move(inputs), {output, std::move(shape)});
 }
 
 }  // namespace rondel::ops

@@ -18,6 +18,7 @@ class Elementwise : public Primitive {
 struct UnaryMap final : Elementwise {
   explicit UnaryMap(const kernels::Unary& f) : function(f) {}
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
+  void differentiate(Backward& d) const override;
 
   kernels::Unary function;
 };
@@ -26,6 +27,7 @@ struct UnaryMap final : Elementwise {
 struct BinaryMap final : Elementwise {
   explicit BinaryMap(kernels::BinaryKind k) : kind(k) {}
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
+  void differentiate(Backward& d) const override;
 
   kernels::BinaryKind kind;
 };
@@ -37,12 +39,17 @@ class ScalarMap final : public Elementwise {
   using Row = void (*)(const std::byte* const* inputs, const Index* strides, std::byte* output,
                        Index count);
 
-  explicit ScalarMap(Row row) : row_(row) {}
+  explicit ScalarMap(Row row, GradientRule gradient = {})
+      : row_(row), gradient_(std::move(gradient)) {}
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
   [[nodiscard]] Row row() const noexcept { return row_; }
+  void differentiate(Backward& d) const override {
+    gradient_ ? gradient_(d) : Primitive::differentiate(d);
+  }
 
  private:
   Row row_;
+  GradientRule gradient_;
 };
 
 // The Row that applies a function object F to elements of the types In.
@@ -61,7 +68,8 @@ void scalar_row(const std::byte* const* inputs, const Index* strides, std::byte*
 // `x` must be float32.
 ValueId apply(Builder& b, const kernels::Unary& function, ValueId x);
 // Throws Error unless the shapes broadcast.
-ValueId apply(Builder& b, ScalarMap::Row row, Values inputs, DType output);
+ValueId apply(Builder& b, ScalarMap::Row row, Values inputs, DType output,
+              GradientRule gradient = {});
 
 // What a function costs for this many elements.
 [[nodiscard]] double unary_ns(const kernels::Unary& function, Index elements) noexcept;

@@ -14,15 +14,13 @@ namespace {
 
 using kernels::CellKind;
 
-int output_count(CellKind kind) {
-  return kind == CellKind::kLstm || kind == CellKind::kGruReset ? 2 : 1;
-}
-
 class CellKernel {
  public:
   CellKernel(const FusedCell& form, const Signature& node, const Target& target, Kernel& kernel)
       : kernels_(&target.kernels),
         states_(form.states),
+        outputs_(form.next_states()),
+        gives_slopes_(form.gives_slopes),
         has_mask_(form.has_mask),
         division_(form.division),
         last_input_(node.inputs() - 1) {
@@ -43,12 +41,13 @@ class CellKernel {
     if (form.has_bias) {
       bias_ = PackedInput(node, target, 2 + states, bias_layout(layout), 1, kernel.scratch_bytes);
     }
-    step_ns_ = std::max(cost::product_ns(shape_.rows * weights_.matrix_floats(), kernels_->lanes,
-                                         weights_.precision()),
-                        cost::stream_ns(weights_.matrix_bytes())) +
-               cost::map_ns(shape_.rows * layout.columns, 16) + kLatencyNs;
-    kernel.step_ns = step_ns_;
-    kernel.most_parts = std::max(shape_.width / kShardUnits, shape_.rows / kShardRows);
+    kernel.step_ns = std::max(cost::product_ns(shape_.rows * weights_.matrix_floats(),
+                                               kernels_->lanes, weights_.precision()),
+                              cost::stream_ns(weights_.matrix_bytes())) +
+                     cost::map_ns(shape_.rows * layout.columns, 16) + kLatencyNs;
+    sharing_ = {shape_.rows, shape_.width, kernel.step_ns,
+                weights_.precision() == kernels::Precision::kInt8};
+    kernel.most_parts = sharing_.most_parts();
     kernel.is_sequential = true;
     kernel.is_divided = division_.scheme != Scheme::kNone;
   }
@@ -62,36 +61,11 @@ class CellKernel {
   }
 
   [[nodiscard]] Division division(Index steps, int threads) const noexcept {
-    return division_.scheme != Scheme::kNone ? division_ : choose_division(threads, steps);
+    return division_.scheme != Scheme::kNone ? division_ : sharing_.choose(threads, steps);
   }
 
  private:
   static constexpr double kLatencyNs = 40;  // The chain through a step's activations.
-  static constexpr Index kShardUnits = 32;  // Whole panels and cache lines, on every target.
-  static constexpr Index kShardRows = 12;   // Enough for arithmetic to hide reading the weights.
-
-  [[nodiscard]] int pieces_of(int threads) const noexcept {
-    if (weights_.precision() == kernels::Precision::kInt8)
-      return threads;  // Each would round the state again.
-    return cost::pieces_for(step_ns_, threads,
-                            std::min<Index>(shape_.width / kShardUnits, sched::kMaxThreads));
-  }
-
-  // Rows are independent, so threads that divide them never meet. Threads that divide the units
-  // meet after every step, but each reads only its own share of the weights.
-  [[nodiscard]] Division choose_division(int threads, Index steps) const noexcept {
-    const Index by_rows = std::min<Index>(threads, shape_.rows / kShardRows);
-    const Index by_units = std::min<Index>(threads, shape_.width / kShardUnits);
-    // Beside a long step a meeting costs nothing, and its units can be dealt out as threads are
-    // free.
-    if ((by_rows >= by_units && pieces_of(threads) == threads) || threads == 1) {
-      return {Scheme::kSplitByBatch,
-              cost::parts_for(step_ns_ * static_cast<double>(steps), by_rows)};
-    }
-    return {
-        Scheme::kShardByNumber,
-        cost::parts_for(step_ns_, by_units, steps > 1 ? cost::kLeastRoundNs : cost::kLeastPartNs)};
-  }
 
   void run_steps(const Call& call, Range steps) const noexcept {
     kernels::CellStep whole = shape_;
@@ -109,7 +83,8 @@ class CellKernel {
       shares.for_each_run(shape_.rows, call, last_input_, steps.begin, part,
                           [&](Range rows) { run_all_steps(rows, 1); });
     };
-    const int pieces = division_.scheme == Scheme::kNone ? pieces_of(shares.count) : shares.count;
+    const int pieces =
+        division_.scheme == Scheme::kNone ? sharing_.pieces_of(shares.count) : shares.count;
     const auto run_units = [&](Index round, int part) {
       kernels::CellStep own = whole;
       const Range units =
@@ -128,7 +103,8 @@ class CellKernel {
     const Index at = rows.begin * s.width;
     s.projected = call.in<float>(0, step) + at * gate_count(s.kind);
     for (int i = 0; i < states_; ++i) s.in[i] = call.in<float>(1 + i, step) + at;
-    for (int i = 0; i < output_count(s.kind); ++i) s.out[i] = call.out<float>(i, step) + at;
+    for (int i = 0; i < outputs_; ++i) s.out[i] = call.out<float>(i, step) + at;
+    if (gives_slopes_) s.slopes = call.out<float>(outputs_, step) + at * slope_count(s.kind);
     s.product.data = call.scratch_floats() + rows.begin * s.product.stride;
     s.rows = rows.size();
     s.units = units;
@@ -144,12 +120,11 @@ class CellKernel {
     for (Index row = 0; row < rows; row += every) {
       if (live[row] != 0) {
         places[s.rows++] = {row * s.width, row * s.product.stride};
-      } else if (s.kind != CellKind::kGruReset) {
-        const Index at = row * s.width + s.units.begin;
-        const int outputs =
-            output_count(s.kind);  // The states that they follow are the last inputs.
-        for (int i = 0; i < outputs; ++i)
-          std::copy_n(s.in[states_ - outputs + i] + at, s.units.size(), s.out[i] + at);
+      } else if (const Index at = row * s.width + s.units.begin; s.kind != CellKind::kGruReset) {
+        for (int i = 0; i < outputs_; ++i)  // The states that they follow are the last inputs.
+          std::copy_n(s.in[states_ - outputs_ + i] + at, s.units.size(), s.out[i] + at);
+      } else if (gives_slopes_) {  // The next half's weights will have r·h in their gradient.
+        std::fill_n(s.out[0] + at, s.units.size(), 0.0F);
       }
       if (s.rows == std::ssize(places) || (row + every >= rows && s.rows > 0)) {
         kernels_->cell(s);
@@ -160,16 +135,44 @@ class CellKernel {
 
   const kernels::Kernels* kernels_;
   int states_;
+  int outputs_;
+  bool gives_slopes_;
   bool has_mask_;
   Division division_;
   int last_input_;
   kernels::CellStep shape_;  // Without its pointers.
   PackedInput weights_;
   PackedInput bias_;
-  double step_ns_ = 0;
+  CellSharing sharing_;
 };
 
 }  // namespace
+
+int CellSharing::pieces_of(int threads) const noexcept {
+  if (rounds_the_state) return threads;
+  return cost::pieces_for(step_ns, threads,
+                          std::min<Index>(width / kShardUnits, sched::kMaxThreads));
+}
+
+// Rows are independent, so threads that divide them never meet. Threads that divide the units meet
+// after every step, but each reads only its own share of the weights.
+Division CellSharing::choose(int threads, Index steps) const noexcept {
+  const Index by_rows = std::min<Index>(threads, rows / kShardRows);
+  const Index by_units = std::min<Index>(threads, width / kShardUnits);
+  // Beside a long step a meeting costs nothing, and its units can be dealt out as threads are free.
+  if ((by_rows >= by_units && pieces_of(threads) == threads) || threads == 1) {
+    return {Scheme::kSplitByBatch, cost::parts_for(step_ns * static_cast<double>(steps), by_rows)};
+  }
+  return {Scheme::kShardByNumber,
+          cost::parts_for(step_ns, by_units, steps > 1 ? cost::kLeastRoundNs : cost::kLeastPartNs)};
+}
+
+std::vector<Packing> FusedCell::packings(const Signature& node, const Target& target) const {
+  std::vector<Packing> all{
+      {1 + states, gate_layout(node.in(1 + states).shape, gate_count(kind), target.kernels.lanes)}};
+  if (has_bias) all.push_back({2 + states, bias_layout(all[0].layout)});
+  return all;
+}
 
 Kernel FusedCell::compile(const Signature& node, const Target& target) const {
   Kernel kernel;
@@ -195,8 +198,8 @@ Values fused_cell(Builder& b, CellKind kind, ValueId projected, const Values& st
   cell->division = division_for(b, inputs);
   cell->has_mask = b.origin.mask != kAbsent && cell->division.scheme == Scheme::kNone;
   if (cell->has_mask) inputs.push_back(b.origin.mask);
-  return b.emit(std::move(cell), std::move(inputs),
-                std::vector(output_count(kind), b.type(states[0])));
+  const std::vector types(cell->next_states(), b.type(states[0]));
+  return b.emit(std::move(cell), std::move(inputs), types);
 }
 
 }  // namespace rondel::ops

@@ -5,12 +5,14 @@
 #include <array>
 
 #include "ops/arithmetic.h"
+#include "ops/backward.h"
 #include "ops/cast.h"
 #include "ops/cost.h"
 #include "ops/movement.h"
 #include "ops/nest.h"
 #include "ops/op_table.h"
 #include "ops/plain.h"
+#include "ops/row_sums.h"
 
 namespace rondel::ops {
 namespace {
@@ -71,6 +73,28 @@ ValueId element_positions(Builder& b, const Shape& shape, Index axis, ValueId in
   return b.emit(plain_primitive(run, cost::map_ns(product(extents), 64)), {indices},
                 b.type(indices));
 }
+
+// From indices, and a row for each: the sum of the rows that each index has.
+struct SumByIndex final : RowSum {
+  [[nodiscard]] Kernel compile(const Signature& node, const Target& /*target*/) const override {
+    const Index count = node.in(0).elements();
+    const Index extent = node.out().shape[0];
+    const Index width = node.out().elements() / extent;
+    Kernel kernel{.step_ns = cost::map_ns((extent + count) * width)};
+    visit_float(node.out().dtype, [&]<class T>(T) {
+      kernel.run = each_step([=](const Call& call, Index step) {
+        std::fill_n(call.out<T>(0, step), extent * width, T{0});
+        for (Index i = 0; i < count; ++i) {
+          T* sums =
+              call.out<T>(0, step) + checked_index(call.in<Index>(0, step)[i], extent) * width;
+          const T* row = call.in<T>(1, step) + i * width;
+          for (Index column = 0; column < width; ++column) sums[column] += row[column];
+        }
+      });
+    });
+    return kernel;
+  }
+};
 
 Values lower_gather(Site& op) { return {gather(op.b, op.input(0), op.axis(0), op.indices(1))}; }
 
@@ -160,7 +184,9 @@ Values lower_scatter_nd(Site& op) {
   expect_dtype(b, op.input(2), data.dtype);
 
   std::vector<Progression> runs;
-  if (const auto known = b.constant_of(indices); known && depth > 0 && overwrites(op)) {
+  // As moves, updates of one place would all get its gradient.
+  if (const auto known = b.constant_of(indices);
+      known && depth > 0 && overwrites(op) && !b.target().for_gradients) {
     const std::span<const Index> all = known->values<Index>();
     Shape list;
     for (std::size_t i = 0; i < all.size(); i += depth)
@@ -217,6 +243,17 @@ Kernel Gather::compile(const Signature& node, const Target& /*target*/) const {
     });
   });
   return kernel;
+}
+
+void Gather::differentiate(Backward& d) const {
+  Builder& b = d.b;
+  const Shape shape = b.shape(d.in(0));
+  const auto swapped = [&](ValueId x, const Shape& from) {
+    return shape[0] == 1 ? x : transpose(b, reshape(b, x, from), {1, 0, 2});
+  };
+  const ValueId rows = swapped(d.gradient(), with_extent(shape, 1, b.type(d.in(1)).elements()));
+  const Shape sums{shape[1], shape[0], shape[2]};
+  d.give(0, swapped(b.emit(SumByIndex{}, {d.in(1), rows}, {b.dtype(rows), sums}), sums));
 }
 
 ValueId gather(Builder& b, ValueId x, Index axis, ValueId indices) {
@@ -277,6 +314,32 @@ Kernel Scatter::compile(const Signature& node, const Target& /*target*/) const {
   };
   return {.run = each_step(run),
           .step_ns = cost::stream_ns(2 * node.out().bytes()) + cost::map_ns(count, 400)};
+}
+
+void Scatter::differentiate(Backward& d) const {
+  Builder& b = d.b;
+  const TensorType type = b.type(d.out());
+  if (combine != nullptr && combine != combining_row(kernels::BinaryKind::kAdd, type.dtype))
+    fail(ErrorCode::kUnsupported, "rondel has no gradient for the reductions mul, min and max");
+  const Index depth = b.shape(d.in(1)).back();
+  const Index count = product(b.shape(d.in(1)), 0, b.rank(d.in(1)) - 1);
+  const Index slice_bytes = product(type.shape, depth, type.rank()) * type.element_bytes();
+  // From the last update to the first, so that one that was overwritten finds zeros.
+  const auto run = [=, overwrites = combine == nullptr](const Call& call, Index step) {
+    auto* data = call.out<std::byte>(0, step);
+    std::copy_n(call.in<std::byte>(0, step), type.bytes(), data);
+    for (Index i = count; i-- > 0;) {
+      std::byte* slice =
+          data + slice_at(call.in<Index>(1, step) + i * depth, type.shape, depth) * slice_bytes;
+      std::copy_n(slice, slice_bytes, call.out<std::byte>(1, step) + i * slice_bytes);
+      if (overwrites) std::fill_n(slice, slice_bytes, std::byte{0});
+    }
+  };
+  const Values gradients = b.emit(
+      std::make_shared<OpaquePrimitive>(plain_primitive(run, cost::stream_ns(2 * type.bytes()))),
+      {d.gradient(), d.in(1)}, {type, b.type(d.in(2))});
+  d.give(0, gradients[0]);
+  d.give(2, gradients[1]);
 }
 
 ValueId gather_elements(Builder& b, ValueId x, Index axis, ValueId indices) {

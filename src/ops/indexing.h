@@ -9,12 +9,14 @@ namespace rondel::ops {
 // On data of [outer, extent, inner], and indices into its middle axis.
 struct Gather final : Primitive {
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
+  void differentiate(Backward& d) const override;
 };
 
 // ScatterND, on data, indices and updates. The updates are made in order.
 struct Scatter final : Primitive {
   explicit Scatter(ScalarMap::Row row) : combine(row) {}
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
+  void differentiate(Backward& d) const override;
 
   ScalarMap::Row combine;  // Null to overwrite.
 };

@@ -4,11 +4,14 @@
 #include <utility>
 
 #include "ops/arithmetic.h"
+#include "ops/backward.h"
 #include "ops/cast.h"
 #include "ops/matmul_kernel.h"
 #include "ops/movement.h"
 #include "ops/op_table.h"
+#include "ops/packed_input.h"
 #include "ops/plain.h"
+#include "ops/row_sums.h"
 
 namespace rondel::ops {
 namespace {
@@ -45,6 +48,46 @@ std::optional<SliceAxes> MatMul::slice_along(const Signature& node, int input, I
   return slice_first_input(node, input, axis,
                            division.scheme == Scheme::kNone && !has_mask &&
                                node.in(1).rank() == 2 && axis + 1 < node.in(0).rank());
+}
+
+kernels::WeightLayout MatMul::layout(const Signature& node, Index lanes) const {
+  if (gates > 0) return gate_layout(node.in(1).shape, gates, lanes);
+  if (gates_in_depth > 0) return gate_layout(node.in(1).shape, gates_in_depth, lanes).transposed();
+  const Index depth = node.in(0).shape.back();
+  const Index columns = node.out().shape.back();
+  return {depth, columns, b_is_transposed ? 1 : columns, b_is_transposed ? depth : 1};
+}
+
+std::vector<Packing> MatMul::packings(const Signature& node, const Target& target) const {
+  if (product(batch_of(node.in(1))) != 1) return {};
+  std::vector<Packing> all{{1, layout(node, target.kernels.lanes)}};
+  if (has_bias) all.push_back({2, bias_layout(all[0].layout)});
+  return all;
+}
+
+void MatMul::differentiate(Backward& d) const {
+  Builder& b = d.b;
+  if (product(batch_of(b.type(d.in(1)))) != 1) return differentiate_product(d, b_is_transposed);
+  const ValueId dy = d.gradient();
+  const kernels::WeightLayout columns = layout(d.signature(), b.target().kernels.lanes);
+  if (d.wants(0)) {
+    MatMul back;
+    back.b_is_transposed = !b_is_transposed;
+    back.gates_in_depth = gates;
+    d.give(0, b.emit(back, {dy, d.in(1)}, b.type(d.in(0))));
+  }
+  if (d.wants(1))
+    d.give(1, b_is_transposed ? outer_sum(b, dy, d.in(0), columns) : outer_sum(b, d.in(0), dy));
+  if (has_bias && d.wants(2)) d.give(2, column_sum(b, dy, columns));
+}
+
+void differentiate_product(Backward& d, bool y_is_transposed) {
+  Builder& b = d.b;
+  const ValueId dy = d.gradient();
+  const auto turned = [&](ValueId x) { return move_axis(b, x, b.rank(x) - 1, b.rank(x) - 2); };
+  if (d.wants(0)) d.give(0, matmul(b, dy, d.in(1), !y_is_transposed));
+  if (d.wants(1))
+    d.give(1, y_is_transposed ? matmul(b, turned(dy), d.in(0)) : matmul(b, turned(d.in(0)), dy));
 }
 
 ValueId matmul(Builder& b, ValueId x, ValueId y, bool y_is_transposed) {
@@ -95,7 +138,9 @@ ValueId linear(Builder& b, ValueId x, ValueId weights, ValueId bias, Index gates
   op.has_bias = bias != kAbsent;
   Values inputs = op.has_bias ? Values{x, weights, bias} : Values{x, weights};
   op.division = division_for(b, inputs);
-  op.has_mask = b.origin.mask != kAbsent && op.division.scheme == Scheme::kNone;
+  // A gradient would multiply the rows that were skipped by zero, which does not clear a NaN.
+  op.has_mask =
+      b.origin.mask != kAbsent && op.division.scheme == Scheme::kNone && !b.target().for_gradients;
   if (op.has_mask) inputs.push_back(b.origin.mask);
   return b.emit(op, std::move(inputs),
                 {DType::kFloat32, with_extent(b.shape(x), b.rank(x) - 1, columns)});

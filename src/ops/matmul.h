@@ -16,6 +16,12 @@ struct MatMul final : ActivatedPrimitive {
   [[nodiscard]] std::shared_ptr<ActivatedPrimitive> clone() const override {
     return std::make_shared<MatMul>(*this);
   }
+  [[nodiscard]] std::vector<Packing> packings(const Signature& node,
+                                              const Target& target) const override;
+  // For one with no mask, division or activation, which lowering for gradients does not give.
+  void differentiate(Backward& d) const override;
+
+  [[nodiscard]] kernels::WeightLayout layout(const Signature& node, Index lanes) const;
 
   bool has_bias = false;
   // The last input is a bool for each row of `a`. Rows where it is false are skipped, and their
@@ -25,7 +31,11 @@ struct MatMul final : ActivatedPrimitive {
   Division division;
   bool b_is_transposed = false;  // It is [..., columns, depth].
   Index gates = 0;  // If set, the columns are that many gates, and come out as a cell takes them.
+  Index gates_in_depth = 0;  // Likewise for the columns of `a`, as a cell's gradient gives them.
 };
+
+// The GradientRule of a product of two stacks of matrices, of any float type.
+void differentiate_product(Backward& d, bool y_is_transposed);
 
 // NumPy's matmul. Throws Error unless the shapes fit.
 ValueId matmul(Builder& b, ValueId x, ValueId y, bool y_is_transposed = false);

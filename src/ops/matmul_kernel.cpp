@@ -30,10 +30,7 @@ class MatMulKernel {
       batches_.emplace(batch, std::vector{broadcast_strides(batch_of(node.in(0)), batch),
                                           broadcast_strides(b_batch, batch), dense_strides(batch)});
     }
-    const kernels::WeightLayout layout =
-        op.gates > 0 ? gate_layout(node.in(1).shape, op.gates, kernels_->lanes)
-                     : kernels::WeightLayout{depth_, columns_, op.b_is_transposed ? 1 : columns_,
-                                             op.b_is_transposed ? depth_ : 1};
+    const kernels::WeightLayout layout = op.layout(node, kernels_->lanes);
     // A product of two constants is done once, so it has nothing to gain from narrow weights.
     const bool exact = node.constant(0) != nullptr && op.gates == 0;
     weights_ = PackedInput(node, target, 1, layout, matrices, kernel.scratch_bytes,

@@ -2,9 +2,11 @@
 
 #include <numeric>
 
+#include "ops/backward.h"
 #include "ops/nest.h"
 #include "ops/site.h"
 #include "ops/strided_copy.h"
+#include "ops/unmove.h"
 
 namespace rondel::ops {
 namespace {
@@ -29,6 +31,12 @@ class Transpose final : public Movement {
   [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& /*node*/, int /*input*/,
                                                      Index axis) const override {
     return SliceAxes{{axis}, std::ranges::find(permutation_, axis) - permutation_.begin()};
+  }
+
+  void differentiate(Backward& d) const override {
+    Shape inverse(permutation_.size());
+    for (Index axis = 0; axis < std::ssize(inverse); ++axis) inverse[permutation_[axis]] = axis;
+    d.give(0, transpose(d.b, d.gradient(), std::move(inverse)));
   }
 
  private:
@@ -80,6 +88,14 @@ class Concat final : public Movement {
     return SliceAxes{std::vector(node.inputs(), axis), axis};
   }
 
+  void differentiate(Backward& d) const override {
+    Range part;
+    for (int i = 0; i < d.inputs(); ++i) {
+      part = {part.end, part.end + d.b.shape(d.in(i))[axis_]};
+      if (d.wants(i)) d.give(i, slice(d.b, d.gradient(), axis_, part));
+    }
+  }
+
  private:
   Index axis_;
 };
@@ -94,6 +110,8 @@ class Expand final : public Movement {
                                                      Index axis) const override {
     return slice_broadcast(node, input, axis);
   }
+
+  void differentiate(Backward& d) const override { d.give(0, d.gradient()); }
 };
 
 class Rearrange final : public Movement {
@@ -119,6 +137,26 @@ std::optional<Index> Movement::view_offset(const Signature& node) const {
   const Nest::Axis& run = nest.columns();
   const bool dense = run.extent == 1 || (run.strides[0] == 1 && run.strides[1] == 1);
   return nest.is_one_row() && dense ? std::optional(all[0].from) : std::nullopt;
+}
+
+void Movement::differentiate(Backward& d) const {
+  const std::vector<Move> all = moves(d.signature());
+  Index written = 0;
+  for (const Move& move : all) written += product(move.extents);
+  const bool overwrites = written > d.b.type(d.out()).elements();
+  // What a move wrote counts only where no later one did.
+  ValueId gradient = d.gradient();
+  for (auto end = all.end(); end != all.begin();) {
+    auto first = end - 1;
+    while (first != all.begin() && first[-1].input == first->input) --first;
+    d.give_moved(first->input, gradient, {first, end});
+    if (overwrites && first != all.begin()) gradient = without_ends(d.b, gradient, {first, end});
+    end = first;
+  }
+}
+
+void Reshape::differentiate(Backward& d) const {
+  for (const ValueId part : d.gradient_in_parts(0)) d.give(0, part);
 }
 
 std::vector<Move> Reshape::moves(const Signature& node) const {

@@ -19,11 +19,13 @@ struct Move {
 
 class Movement : public Primitive {
  public:
-  // Done in order, so a later one may overwrite an earlier one.
+  // Done in order, so a later one may overwrite an earlier one. For the gradient to hold, those
+  // that follow each other from one input may not.
   [[nodiscard]] virtual std::vector<Move> moves(const Signature& node) const = 0;
 
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const final;
   [[nodiscard]] std::optional<Index> view_offset(const Signature& node) const final;
+  void differentiate(Backward& d) const override;
 };
 
 class Reshape final : public Movement {
@@ -31,6 +33,7 @@ class Reshape final : public Movement {
   [[nodiscard]] std::vector<Move> moves(const Signature& node) const override;
   [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& node, int input,
                                                      Index axis) const override;
+  void differentiate(Backward& d) const override;
 };
 
 // A kernel that copies that many bytes.

@@ -4,6 +4,7 @@
 
 #include "ops/activations.h"
 #include "ops/arithmetic.h"
+#include "ops/backward.h"
 #include "ops/cast.h"
 #include "ops/cost.h"
 #include "ops/elementwise.h"
@@ -24,6 +25,11 @@ void softmax_of_doubles(bool logarithm, const double* x, double* y, Index length
   const double shift = std::log1p(others);
   for (Index i = 0; i < length; ++i)
     y[i] = logarithm ? x[i] - *peak - shift : std::exp(x[i] - *peak - shift);
+}
+
+ValueId inverse_root(Builder& b, ValueId x, float epsilon) {
+  return unary(b, {UnaryKind::kReciprocal},
+               unary(b, {UnaryKind::kSqrt}, add(b, x, like(b, x, epsilon))));
 }
 
 class Softmax final : public RowWise {
@@ -49,6 +55,17 @@ class Softmax final : public RowWise {
     return {logarithm_ ? RowFunction::Kind::kLogSoftmax : RowFunction::Kind::kSoftmax};
   }
 
+  void differentiate(Backward& d) const override {
+    Builder& b = d.b;
+    const ValueId y = as_rows(d, d.out());
+    const ValueId dy = as_rows(d, d.gradient());
+    if (logarithm_) {
+      d.give(0, subtract(b, dy, multiply(b, unary(b, {UnaryKind::kExp}, y), sum_of_rows(b, dy))));
+    } else {
+      d.give(0, multiply(b, y, subtract(b, dy, sum_of_rows(b, multiply(b, dy, y)))));
+    }
+  }
+
  private:
   bool logarithm_;
 };
@@ -72,6 +89,21 @@ class LayerNorm final : public RowWise {
     return {RowFunction::Kind::kLayerNorm, epsilon_};
   }
 
+  void differentiate(Backward& d) const override {
+    Builder& b = d.b;
+    const auto mean = [&](ValueId matrix) { return sum_of_rows(b, matrix, true); };
+    const ValueId x = as_rows(d, d.in());
+    const ValueId dy = as_rows(d, d.gradient());
+    const ValueId centred = subtract(b, x, mean(x));
+    const ValueId gain = inverse_root(b, mean(unary(b, {UnaryKind::kSquare}, centred)), epsilon_);
+    const ValueId standard = multiply(b, centred, gain);
+    const ValueId scaled = multiply(b, dy, reshape(b, d.in(1), {b.shape(x)[1]}));
+    const ValueId along = multiply(b, standard, mean(multiply(b, scaled, standard)));
+    d.give(0, multiply(b, subtract(b, subtract(b, scaled, mean(scaled)), along), gain));
+    d.give(1, reshape(b, multiply(b, dy, standard), b.shape(d.out())));
+    d.give(2, d.gradient());
+  }
+
  private:
   float epsilon_;
 };
@@ -86,11 +118,6 @@ Values lower_softmax(Site& op) {
   const ValueId rows = move_axis(b, op.floats(0), axis, first_axis);
   return {move_axis(b, b.emit(Softmax(first_axis, kLogarithm), {rows}, b.type(rows)), first_axis,
                     axis)};
-}
-
-ValueId inverse_root(Builder& b, ValueId x, float epsilon) {
-  return unary(b, {UnaryKind::kReciprocal},
-               unary(b, {UnaryKind::kSqrt}, add(b, x, like(b, x, epsilon))));
 }
 
 std::vector<bool> axes_from(Index first, Index rank) {

@@ -8,7 +8,7 @@
 namespace rondel::ops {
 
 // A kernel's input in packed form: packed once if it is a constant, and otherwise on every call,
-// into the kernel's scratch.
+// into the kernel's scratch, unless it comes packed.
 class PackedInput {
  public:
   // Stands for an input that was left out.
@@ -30,6 +30,8 @@ class PackedInput {
       constant_ = target.weights.packed(*weights, layout, count, target.kernels,
                                         gains ? wanted : kernels::Precision::kFp32);
       constant_data_ = constant_->packed.bytes().data();
+    } else if (node.is_packed(input)) {
+      comes_packed_ = true;
     } else {
       scratch_bytes += count * matrix_bytes();
     }
@@ -50,6 +52,7 @@ class PackedInput {
   // Null for an input that was left out.
   [[nodiscard]] const std::byte* get(const Call& call, Index step) const noexcept {
     if (constant_ || input_ < 0) return constant_data_;
+    if (comes_packed_) return call.in<std::byte>(input_, step);
     std::byte* packed = call.scratch + scratch_offset_;
     pack_matrices(call.in<float>(input_, step), source_floats_, layout_, count_, panel_,
                   reinterpret_cast<float*>(packed));
@@ -66,6 +69,7 @@ class PackedInput {
   static constexpr Index kLeastNarrowWeights = 8192;
 
   int input_ = -1;
+  bool comes_packed_ = false;
   kernels::WeightLayout layout_;
   Index count_ = 0;
   Index panel_ = 1;

@@ -2,6 +2,7 @@
 
 #include "ops/cast.h"
 #include "ops/cost.h"
+#include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/nest.h"
 
@@ -38,8 +39,9 @@ ValueId product_as(Builder& b, ValueId x, ValueId y) {
     });
   };
   const double step_ns = cost::multiply_add_ns(result.elements(), 1) * static_cast<double>(depth);
-  return b.emit(plain_primitive(run, step_ns), {cast(b, x, result.dtype), cast(b, y, result.dtype)},
-                result);
+  OpaquePrimitive primitive = plain_primitive(run, step_ns);
+  primitive.gradient = [](Backward& d) { differentiate_product(d, false); };
+  return b.emit(std::move(primitive), {cast(b, x, result.dtype), cast(b, y, result.dtype)}, result);
 }
 
 }  // namespace

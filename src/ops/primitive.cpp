@@ -1,6 +1,12 @@
 #include "ops/primitive.h"
 
+#include "base/fail.h"
+
 namespace rondel::ops {
+
+void Primitive::differentiate(Backward& /*d*/) const {
+  fail(ErrorCode::kUnsupported, "rondel has no gradient for this operator");
+}
 
 SliceAxes slice_broadcast(const Signature& node, int input, Index axis) {
   const Index from_end = node.in(input).rank() - axis;

@@ -2,16 +2,22 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/limit_checks.h"
 #include "graph/graph.h"
 #include "kernels/kernels.h"
+#include "kernels/pack.h"
 #include "ops/kernel.h"
 
 namespace rondel::ops {
 
+class Backward;
 class WeightCache;
+
+// Emits the gradients of a node's inputs from those of its outputs.
+using GradientRule = std::function<void(Backward&)>;
 
 // What a session compiles for.
 struct Target {
@@ -20,21 +26,26 @@ struct Target {
   int threads = 1;  // The most that any call will bring.
   kernels::Precision precision = kernels::Precision::kFp32;
   Limits limits = checked_limits({});
+  bool for_gradients = false;  // Operators then take a form that can be differentiated.
 };
 
 // A node's shapes and constants.
 class Signature {
  public:
-  Signature(const graph::Graph& graph, const graph::Node& node) : graph_(graph), node_(node) {}
+  // The inputs in `packed` will come as pack_weights() leaves them, whatever their types say.
+  Signature(const graph::Graph& graph, const graph::Node& node, std::span<const int> packed = {})
+      : graph_(graph), node_(node), packed_(packed) {}
 
   [[nodiscard]] int inputs() const noexcept { return static_cast<int>(node_.inputs.size()); }
   [[nodiscard]] const TensorType& in(int i) const { return graph_.type(node_.inputs[i]); }
   [[nodiscard]] const TensorType& out(int i = 0) const { return graph_.type(node_.outputs[i]); }
   [[nodiscard]] const Tensor* constant(int i) const { return graph_.constant(node_.inputs[i]); }
+  [[nodiscard]] bool is_packed(int i) const { return std::ranges::count(packed_, i) > 0; }
 
  private:
   const graph::Graph& graph_;
   const graph::Node& node_;
+  std::span<const int> packed_;
 };
 
 // Says that slice i of the output depends only on slice i of the inputs, along these axes.
@@ -42,6 +53,12 @@ struct SliceAxes {
   static constexpr Index kWhole = -1;  // Every slice needs all of this input.
   std::vector<Index> inputs;
   Index output = 0;
+};
+
+// An input that a kernel takes as one packed matrix.
+struct Packing {
+  int input = 0;
+  kernels::WeightLayout layout;
 };
 
 class Primitive : public graph::Operation {
@@ -63,6 +80,15 @@ class Primitive : public graph::Operation {
                                                              int /*input*/, Index /*axis*/) const {
     return std::nullopt;
   }
+
+  // The inputs that are better packed once, outside a loop, than on every call.
+  [[nodiscard]] virtual std::vector<Packing> packings(const Signature& /*node*/,
+                                                      const Target& /*target*/) const {
+    return {};
+  }
+
+  // Its GradientRule. Unless overridden, it throws Error.
+  virtual void differentiate(Backward& d) const;
 };
 
 // A primitive that no pass needs to look into.
@@ -74,6 +100,11 @@ class OpaquePrimitive final : public Primitive {
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override {
     return compile_(node, target);
   }
+  void differentiate(Backward& d) const override {
+    gradient ? gradient(d) : Primitive::differentiate(d);
+  }
+
+  GradientRule gradient;  // Empty if it has none.
 
  private:
   Compile compile_;

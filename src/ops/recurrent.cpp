@@ -140,7 +140,11 @@ Values run_direction(Builder& b, const Layer& layer, const Cell& cell, Index dir
     body.origin.mask = live;
     const Values seen =
         layer.is_quantised ? Values{requantised(body, states[0]), states[1]} : states;
-    Values next = cell.step(body, in[0], {in[1], in[2], in[3], in[4], in[5]}, seen);
+    // Padding may hold anything, and must not reach the weights' gradients.
+    const ValueId x = live != kAbsent && b.target().for_gradients
+                          ? where(body, live, in[0], like(body, in[0], 0))
+                          : in[0];
+    Values next = cell.step(body, x, {in[1], in[2], in[3], in[4], in[5]}, seen);
     body.origin.mask = kAbsent;
     ValueId y = slice(body, next[0], 1, real_units);
     if (live != kAbsent) y = where(body, live, y, like(body, y, 0));

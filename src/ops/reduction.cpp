@@ -5,6 +5,7 @@
 
 #include "ops/activations.h"
 #include "ops/arithmetic.h"
+#include "ops/backward.h"
 #include "ops/cost.h"
 #include "ops/movement.h"
 #include "ops/op_table.h"
@@ -36,6 +37,13 @@ class FloatSum final : public RowWise {
 
   [[nodiscard]] RowFunction function() const override {
     return {mean_ ? RowFunction::Kind::kMean : RowFunction::Kind::kSum};
+  }
+
+  void differentiate(Backward& d) const override {
+    const Shape matrix{rows(d.signature()), columns(d.signature())};
+    ValueId dy = as_rows(d, d.gradient());
+    if (mean_) dy = divide(d.b, dy, like(d.b, dy, static_cast<double>(matrix[1])));
+    d.give(0, expand(d.b, dy, matrix));
   }
 
  private:
@@ -76,6 +84,26 @@ class Fold final : public RowWise {
       }
     };
     return {.run = each_step(run), .step_ns = cost::map_ns(node.in(0).elements(), 48)};
+  }
+
+  void differentiate(Backward& d) const override {
+    Builder& b = d.b;
+    const ValueId x = as_rows(d, d.in());
+    const ValueId dy = as_rows(d, d.gradient());
+    if constexpr (std::is_same_v<F, scalar::Add>) {
+      d.give(0, expand(b, dy, b.shape(x)));
+    } else if constexpr (std::is_same_v<F, scalar::Multiply>) {
+      // The product of the others, which a division gives only for an element that is not 0.
+      const ValueId is_zero = equal(b, x, like(b, x, 0));
+      const ValueId count = cast(b, is_zero, b.dtype(x));
+      const ValueId factors = where(b, is_zero, like(b, x, 1), x);
+      const ValueId others = divide(b, b.emit(Fold(1), {factors}, b.type(dy)), factors);
+      d.give(0, where(b, equal(b, sum_of_rows(b, count), count), multiply(b, dy, others),
+                      like(b, x, 0)));
+    } else {  // Equal extremes share it.
+      const ValueId chosen = cast(b, equal(b, x, as_rows(d, d.out())), b.dtype(x));
+      d.give(0, multiply(b, dy, divide(b, chosen, sum_of_rows(b, chosen))));
+    }
   }
 };
 
@@ -179,6 +207,15 @@ constexpr std::array kReductionRows{
 };
 
 }  // namespace
+
+ValueId RowWise::as_rows(Backward& d, ValueId x) const {
+  const Index count = rows(d.signature());
+  return reshape(d.b, x, {count, d.b.type(x).elements() / count});
+}
+
+ValueId RowWise::sum_of_rows(Builder& b, ValueId matrix, bool mean) {
+  return reshape(b, reduce_sum(b, matrix, {false, true}, mean), {b.shape(matrix)[0], 1});
+}
 
 ValueId reduce_sum(Builder& b, ValueId x, const std::vector<bool>& axes, bool mean) {
   if (b.dtype(x) == DType::kFloat32) {

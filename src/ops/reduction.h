@@ -31,6 +31,12 @@ class RowWise : public Primitive {
     return product(node.in(0).shape, first_axis_, node.in(0).rank());
   }
 
+ protected:
+  // For gradients, which see each tensor as a matrix of the node's rows.
+  [[nodiscard]] ValueId as_rows(Backward& d, ValueId x) const;
+  // A column.
+  [[nodiscard]] static ValueId sum_of_rows(Builder& b, ValueId matrix, bool mean = false);
+
  private:
   Index first_axis_;
 };

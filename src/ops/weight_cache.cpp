@@ -44,10 +44,10 @@ std::shared_ptr<const PackedWeights> WeightCache::packed(const Tensor& weights,
     std::erase_if(entries_, [](const auto& item) { return item.second.expired(); });
     sweep_at_ = 2 * entries_.size() + 1;
   }
-  std::weak_ptr<const PackedWeights>& slot =
-      entries_[{reinterpret_cast<Index>(weights.bytes().data()), layout.depth, layout.columns,
-                layout.depth_stride, layout.column_stride, layout.units, layout.gates, layout.lanes,
-                count, table.panel(), static_cast<Index>(wanted)}];
+  std::weak_ptr<const PackedWeights>& slot = entries_[{
+      reinterpret_cast<Index>(weights.bytes().data()), layout.depth, layout.columns,
+      layout.depth_stride, layout.column_stride, layout.units, layout.gates, layout.lanes,
+      layout.has_gates_in_depth ? 1 : 0, count, table.panel(), static_cast<Index>(wanted)}];
   std::shared_ptr<const PackedWeights> entry = slot.lock();
   if (!entry)
     slot = entry =

@@ -28,7 +28,7 @@ class WeightCache {
 
  private:
   std::mutex mutex_;
-  std::map<std::array<Index, 11>, std::weak_ptr<const PackedWeights>> entries_;
+  std::map<std::array<Index, 12>, std::weak_ptr<const PackedWeights>> entries_;
   std::size_t sweep_at_ = 0;
 };
 

@@ -130,6 +130,7 @@ WindowAxes read_transposed_window(const Site& op, const Shape& taps) {
 }
 
 std::optional<Window> plane_window(const Site& op, const WindowAxes& axes) {
+  if (op.b.target().for_gradients) return std::nullopt;
   if (axes.size() > 2 || op.b.dtype(op.input(0)) != DType::kFloat32) return std::nullopt;
   return Window{axes.size() == 2 ? axes[0] : WindowAxis{}, axes.back()};
 }

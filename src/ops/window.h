@@ -34,7 +34,7 @@ using Window = std::array<WindowAxis, 2>;
 // One for each spatial axis.
 using WindowAxes = std::vector<WindowAxis>;
 
-// Empty unless the plane kernels apply: to float32, on one or two axes.
+// Empty unless the plane kernels apply: to float32, on one or two axes, with no gradient.
 [[nodiscard]] std::optional<Window> plane_window(const Site& op, const WindowAxes& axes);
 
 // From the node's attributes and the shape of its first input. Throws Error if they do not fit.

@@ -76,7 +76,8 @@ class Grouping {
 
   std::optional<Member> admit_net(const Node& node) {
     const auto& net = *node.as<StepNet>();
-    if (net.steps != steps_ || net.max_steps_in_flight != limit_) return std::nullopt;
+    if (net.steps != steps_ || net.max_steps_in_flight != limit_ || net.holds_segments)
+      return std::nullopt;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (!derived_.contains(node.inputs[i])) continue;
       const Timed* input = timed(node.inputs[i]);
@@ -255,7 +256,8 @@ void merge_step_nets(Graph& lowered) {
                    std::move_iterator(nodes.end()));
   };
   while (!pending.empty()) {
-    if (const auto* net = pending.front().as<StepNet>(); net == nullptr || net->steps <= 1) {
+    if (const auto* net = pending.front().as<StepNet>();
+        net == nullptr || net->steps <= 1 || net->holds_segments) {
       done.push_back(std::move(pending.front()));
       pending.pop_front();
       continue;

@@ -26,9 +26,12 @@ void prepare_subgraphs(Node& node, const Graph& outer, const ops::Target& target
   if (changed) node.operation = std::move(changed);
 }
 
+void optimise_graph(Graph& lowered, bool fuses);
+
 // A sequence that nothing reads is not collected. That is what keeps the memory of a merged stack
 // independent of T.
-void optimise_step_net(Node& node, const graph::StepNet& old, const std::vector<bool>& used) {
+void optimise_step_net(Node& node, const graph::StepNet& old, const std::vector<bool>& used,
+                       bool fuses) {
   auto net = std::make_shared<graph::StepNet>(old);
   net->body.outputs.clear();
   net->output_flows.clear();
@@ -38,9 +41,27 @@ void optimise_step_net(Node& node, const graph::StepNet& old, const std::vector<
     net->add_output(old.body.outputs[i], old.output_flows[i]);
     outputs.push_back(node.outputs[i]);
   }
-  optimise(net->body);
+  optimise_graph(net->body, fuses);
   node.outputs = std::move(outputs);
   node.operation = std::move(net);
+}
+
+void optimise_graph(Graph& lowered, bool fuses) {
+  lowered.prune();
+  merge_step_nets(lowered);
+  if (fuses) fuse_epilogues(lowered);
+  lowered.prune();
+  const std::vector<bool> used = used_values(lowered);
+  for (Node& node : lowered.nodes) {
+    if (const auto* net = node.as<graph::StepNet>()) {
+      optimise_step_net(node, *net, used, fuses);
+    } else if (const auto* old = node.as<graph::Branches>()) {
+      auto branches = std::make_shared<graph::Branches>(*old);
+      optimise_graph(branches->if_true, fuses);
+      optimise_graph(branches->if_false, fuses);
+      node.operation = std::move(branches);
+    }
+  }
 }
 
 }  // namespace
@@ -54,22 +75,7 @@ void prepare(Graph& imported, const ops::Target& target) {
   imported.prune();
 }
 
-void optimise(Graph& lowered) {
-  lowered.prune();
-  merge_step_nets(lowered);
-  fuse_epilogues(lowered);
-  lowered.prune();
-  const std::vector<bool> used = used_values(lowered);
-  for (Node& node : lowered.nodes) {
-    if (const auto* net = node.as<graph::StepNet>()) {
-      optimise_step_net(node, *net, used);
-    } else if (const auto* old = node.as<graph::Branches>()) {
-      auto branches = std::make_shared<graph::Branches>(*old);
-      optimise(branches->if_true);
-      optimise(branches->if_false);
-      node.operation = std::move(branches);
-    }
-  }
-}
+void optimise(Graph& lowered) { optimise_graph(lowered, true); }
+void optimise_loops(Graph& lowered) { optimise_graph(lowered, false); }
 
 }  // namespace rondel::passes

@@ -11,6 +11,8 @@ void prepare(graph::Graph& imported, const ops::Target& target);
 
 // On a lowered graph, once a plan.
 void optimise(graph::Graph& lowered);
+// All of that but fuse_epilogues(), which hides values that gradients need.
+void optimise_loops(graph::Graph& lowered);
 
 // The parts of prepare(). Each works on one graph, and leaves its subgraphs alone.
 
@@ -32,5 +34,11 @@ void fold_batch_norm(graph::Graph& imported);
 void merge_step_nets(graph::Graph& lowered);
 // Moves biases and activations into the product or convolution before them.
 void fuse_epilogues(graph::Graph& lowered);
+
+// For graphs whose weights are inputs, where they are not folded and packed as constants are.
+
+// At any depth, moves out of each step net the work that is the same in all its steps. With a
+// target, that includes packing weights, after which the graph cannot be differentiated.
+void hoist_invariants(graph::Graph& lowered, const ops::Target* packs_for = nullptr);
 
 }  // namespace rondel::passes

@@ -11,6 +11,7 @@
 
 #include "arrays.h"
 #include "calls.h"
+#include "gradient_bindings.h"
 #include "model_bindings.h"
 #include "rondel/session.h"
 #include "stream_bindings.h"
@@ -20,12 +21,6 @@ namespace {
 
 namespace nb = nanobind;
 using namespace nb::literals;
-
-// It remembers what it was made from, for pickling.
-struct PythonSession : Session {
-  nb::object source;  // An absolute path, bytes, or None for a Model.
-  nb::dict options;
-};
 
 void open_session(PythonSession* self, nb::handle source, std::optional<int> threads,
                   const std::string& precision, const std::string& device,
@@ -54,9 +49,9 @@ void open_session(PythonSession* self, nb::handle source, std::optional<int> thr
                     nb::module_::import_("rondel._pickling").attr("remember")(source), named};
 }
 
-nb::list run(const PythonSession& session,
-             const std::optional<std::vector<std::string>>& output_names, nb::handle input_feed,
-             std::optional<double> timeout, nb::handle cancel) {
+nb::list run(const PythonSession& self, const std::optional<std::vector<std::string>>& output_names,
+             nb::handle input_feed, std::optional<double> timeout, nb::handle cancel) {
+  const Session session = self.present();
   const Feeds feeds(input_feed, session.get_inputs());
   const std::vector<std::string> all;
   nb::list arrays;
@@ -129,8 +124,10 @@ NB_MODULE(_core, m) {
   bind_model(m);
   bind_stream(m);
 
-  nb::class_<PythonSession>(m, "Session",
-                            "A loaded ONNX model. Any number of threads may call it at once.")
+  nb::class_<PythonSession> sessions(
+      m, "Session", "A loaded ONNX model. Any number of threads may call it at once.");
+  bind_gradients(m, sessions);
+  sessions
       .def("__init__", open_session, "path_or_bytes"_a.none(), "threads"_a = nb::none(),
            "precision"_a = "fp32", "device"_a = "cpu", nb::kw_only(), "strategy"_a = "auto",
            "partition"_a = "chains", "limits"_a = nb::none(),
@@ -145,15 +142,18 @@ NB_MODULE(_core, m) {
           "stream",
           [](const PythonSession& session, const std::optional<StatePairs>& states,
              const std::optional<TimeAxes>& time_axes) {
-            return open_stream(session, states, time_axes);
+            return open_stream(session.present(), states, time_axes);
           },
           "states"_a = nb::none(), nb::kw_only(), "time_axes"_a = nb::none(),
           "A Stream. `states` maps each state input to the output that feeds it, and is inferred "
           "if left out. With none, the model is taken to be exported on whole sequences.")
       .def("__reduce__",
            [](const PythonSession& session) {
+             const PythonSession present = session;
+             const nb::object source =
+                 present.has_new_weights ? onnx_bytes(present) : present.source;
              return nb::module_::import_("rondel._pickling")
-                 .attr("reduce")(session.source, session.options, session.fingerprint());
+                 .attr("reduce")(source, present.options, present.fingerprint());
            })
       .def_prop_ro("fingerprint", &Session::fingerprint, "Tells this model from others.")
       .def_prop_ro("threads", &Session::threads, "The most threads that one call uses.")

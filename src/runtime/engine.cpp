@@ -39,13 +39,17 @@ int checked_threads(const SessionOptions& options) {
 
 }  // namespace
 
-Engine::Engine(graph::Model model, const SessionOptions& options)
+Engine::Engine(graph::Model model, const SessionOptions& options,
+               std::function<std::uint64_t()> fingerprint, std::optional<GradientSpec> gradient)
     : model_(std::move(model)),
-      fingerprint_(graph::fingerprint_of(model_)),
+      fingerprint_(std::move(fingerprint)),
+      gradient_(std::move(gradient)),
       required_(model_.required_inputs()),
       preferences_{options.strategy, options.partition, open_accelerator(options)},
-      target_{kernels::select_kernels(), weights_, checked_threads(options),
-              precision_from_name(options.precision), checked_limits(options.limits)} {
+      target_{kernels::select_kernels(),      weights_,
+              checked_threads(options),       precision_from_name(options.precision),
+              checked_limits(options.limits), gradient_.has_value()} {
+  if (!fingerprint_) fingerprint_ = [own = graph::fingerprint_of(model_)] { return own; };
   const FlushDenormals mode;
   model::place(model_, options, target_);
   passes::prepare(model_.graph, target_);
@@ -55,6 +59,7 @@ Engine::~Engine() = default;
 
 std::shared_ptr<const Plan> Engine::resolve(PlanRequest& request, const ops::RunContext* context,
                                             std::vector<Probe>* probes) const {
+  if (gradient_) request.gradient = &*gradient_;
   for (;;) {
     std::shared_ptr<const Plan> plan = plans_.get(request.key(), [&] {
       const FlushDenormals mode;

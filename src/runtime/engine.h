@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "graph/model.h"
@@ -18,11 +20,15 @@ namespace rondel::runtime {
 // from many threads. It takes inputs that have been checked against the model's declarations.
 class Engine {
  public:
-  Engine(graph::Model model, const SessionOptions& options);
+  // A `fingerprint` stands in for the model's own. With a `gradient`, every plan has a backward
+  // one.
+  Engine(graph::Model model, const SessionOptions& options,
+         std::function<std::uint64_t()> fingerprint = {},
+         std::optional<GradientSpec> gradient = {});
   ~Engine();
 
   [[nodiscard]] const graph::Model& model() const noexcept { return model_; }
-  [[nodiscard]] std::uint64_t fingerprint() const noexcept { return fingerprint_; }
+  [[nodiscard]] std::uint64_t fingerprint() const { return fingerprint_(); }
   [[nodiscard]] const std::vector<TensorInfo>& required_inputs() const noexcept {
     return required_;
   }
@@ -47,7 +53,8 @@ class Engine {
 
  private:
   graph::Model model_;
-  std::uint64_t fingerprint_;
+  std::function<std::uint64_t()> fingerprint_;
+  std::optional<GradientSpec> gradient_;
   std::vector<TensorInfo> required_;
   Preferences preferences_;
   mutable ops::WeightCache weights_;

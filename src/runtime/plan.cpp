@@ -1,10 +1,12 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/fail.h"
 #include "ops/op_table.h"
+#include "passes/differentiate.h"
 #include "passes/passes.h"
 #include "runtime/accelerator.h"
 #include "runtime/loop_runner.h"
@@ -31,7 +33,8 @@ class PortMaker {
 
   std::shared_ptr<const Plan> make(const PlanRequest& request, bool is_probe,
                                    std::shared_ptr<const LoopRunner> loop,
-                                   const ops::Target& target, const Preferences& preferences) && {
+                                   const ops::Target& target, const Preferences& preferences,
+                                   std::shared_ptr<const Plan> backward = nullptr) && {
     const bool framed = request.frames && !is_probe;
     net_->steps = framed ? *request.frames : 1;
     std::vector<bool> input_done(arguments_.size(), false);
@@ -53,8 +56,13 @@ class PortMaker {
       if (!output_done[i]) add_output(i, Flow::kForward, framed);
     }
     auto plan = std::make_shared<const Plan>(Plan{Program(std::move(net_), target, preferences),
-                                                  std::move(inputs_), std::move(outputs_),
-                                                  std::move(types_), is_probe, std::move(loop)});
+                                                  std::move(inputs_),
+                                                  std::move(outputs_),
+                                                  std::move(types_),
+                                                  is_probe,
+                                                  std::move(loop),
+                                                  {},
+                                                  std::move(backward)});
     check_run_memory(plan->program, plan->output_types, target.limits);
     return plan;
   }
@@ -93,6 +101,38 @@ void check_output_types(const graph::Model& model, const graph::Graph& lowered) 
            quote(declared.name), name_of(declared.dtype), to_string(actual));
     }
   }
+}
+
+graph::Values differentiated_inputs(const GradientSpec& spec, const graph::Values& arguments) {
+  graph::Values inputs;
+  for (const int input : spec.inputs) inputs.push_back(arguments[input]);
+  return inputs;
+}
+
+// Such a loop runs before the plan does, so nothing could go back through it.
+void refuse_gradient_through_loop(ops::Builder& b, const graph::Values& inputs) {
+  std::vector<bool> active(b.graph().values.size(), false);
+  for (const ValueId input : inputs) active[input] = true;
+  passes::mark_dependents(b.graph(), active);
+  if (std::ranges::none_of(b.graph().outputs, [&](ValueId value) { return active[value]; })) return;
+  fail(ErrorCode::kUnsupported,
+       "{}: rondel has no gradient for a Loop whose passes or shapes depend on its data",
+       b.origin.label);
+}
+
+std::shared_ptr<const Plan> backward_plan(graph::Graph backward, const ops::Target& target,
+                                          const Preferences& preferences) {
+  std::vector<int> inputs(backward.inputs.size());
+  std::vector<int> outputs(backward.outputs.size());
+  std::iota(inputs.begin(), inputs.end(), 0);
+  std::iota(outputs.begin(), outputs.end(), 0);
+  std::vector<TensorType> types;
+  for (const ValueId output : backward.outputs) types.push_back(backward.type(output));
+  Program program(std::make_shared<graph::StepNet>(single_step(std::move(backward))), target,
+                  preferences);
+  check_run_memory(program, types, target.limits);
+  return std::make_shared<const Plan>(
+      Plan{std::move(program), std::move(inputs), std::move(outputs), std::move(types)});
 }
 
 }  // namespace
@@ -136,7 +176,16 @@ std::shared_ptr<const Plan> make_plan(const graph::Model& model, const PlanReque
   } catch (const ops::ValueNeeded& needed) {
     b.graph().outputs = needed.values;
     is_probe = true;
+    if (needed.loop && request.gradient != nullptr)
+      refuse_gradient_through_loop(b, differentiated_inputs(*request.gradient, arguments));
     if (needed.loop) loop = std::make_shared<const LoopRunner>(needed.loop, target, preferences);
+  }
+  if (request.gradient != nullptr && !is_probe) {
+    passes::GradientGraphs graphs = passes::differentiate(
+        b, differentiated_inputs(*request.gradient, arguments), request.gradient->checkpoints);
+    return PortMaker(std::move(graphs.forward), std::move(arguments))
+        .make(request, false, nullptr, target, preferences,
+              backward_plan(std::move(graphs.backward), target, preferences));
   }
   passes::optimise(b.graph());
   if (request.streams && !is_probe) {

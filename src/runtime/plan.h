@@ -20,6 +20,12 @@ struct StatePair {
   int output = 0;
 };
 
+// What a model's plans are differentiated for.
+struct GradientSpec {
+  std::vector<int> inputs;
+  bool checkpoints = false;
+};
+
 // All that a plan depends on, apart from the model and the session's options.
 struct PlanRequest {
   const Inputs& inputs;  // Only their types matter. Where there are frames, they are one frame's.
@@ -33,6 +39,7 @@ struct PlanRequest {
   bool on_one_thread = false;
   const graph::Model* rewritten = nullptr;  // If set, it stands in for the session's model.
   std::vector<Tensor> loop_results{};       // Only their types matter, which the answers give.
+  const GradientSpec* gradient = nullptr;   // Its engine's, so no part of the key.
 
   // Equal for requests that one plan serves.
   [[nodiscard]] std::string key() const;
@@ -53,6 +60,9 @@ struct Plan {
   // What one call's loops gave. The program reads them, after the model's inputs. Only
   // a copy of a cached plan has them.
   std::vector<Tensor> loop_results{};
+  // For a gradient. This plan then has more outputs than the model. That one takes them, and then a
+  // gradient for each of the model's outputs.
+  std::shared_ptr<const Plan> backward{};
 };
 
 // Throws Error, naming the node, if the model cannot run on these shapes.

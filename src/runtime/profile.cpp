@@ -116,14 +116,14 @@ class Profiler {
 }  // namespace
 
 Profile Session::profile(const NamedTensors& feeds) const {
-  return Profiler(*engine_, feeds).run(threads(), false);
+  return Profiler(*engine(), feeds).run(threads(), false);
 }
 
 Profile Session::simulate(const NamedTensors& feeds, int cores) const {
   if (cores < 1 || cores > sched::kMaxThreads)
     fail(ErrorCode::kInvalidArgument, "expected 1 to {} cores, got {}", sched::kMaxThreads, cores);
-  const int threads = engine_->preferences().strategy == Strategy::kSerial ? 1 : cores;
-  Profiler profiler(*engine_, feeds);
+  const int threads = engine()->preferences().strategy == Strategy::kSerial ? 1 : cores;
+  Profiler profiler(*engine(), feeds);
   profiler.plan_for(threads);
   return profiler.run(threads, true);
 }

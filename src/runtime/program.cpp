@@ -19,7 +19,7 @@ FlatNet compile_body(const graph::StepNet& net, const ops::Target& target,
                      const Preferences& preferences) {
   // Only the outermost loop uses the executor's threads.
   ops::Target nested = target;
-  if (net.steps > 1) nested.threads = 1;
+  if (net.steps > 1 && !net.holds_segments) nested.threads = 1;
   FlatNet flat = flatten(net, [&](const graph::Graph& body, const graph::Node& node) {
     return compile_node(body, node, node.as<ops::Primitive>() != nullptr ? target : nested,
                         preferences);

@@ -4,37 +4,43 @@
 
 #include "base/fail.h"
 #include "onnx/load.h"
+#include "onnx/save.h"
 #include "ops/op_table.h"
 #include "runtime/engine.h"
 #include "runtime/feeds.h"
 #include "runtime/report.h"
+#include "runtime/revision.h"
 #include "runtime/stream_core.h"
 #include "runtime/watch.h"
 
 namespace rondel {
 
 Session::Session(const std::filesystem::path& onnx_file, const SessionOptions& options)
-    : engine_(
-          std::make_shared<runtime::Engine>(onnx::load_file(onnx_file, options.limits), options)) {}
+    : revision_(std::make_shared<runtime::Revision>(onnx::load_file(onnx_file, options.limits),
+                                                    options)) {}
 
 Session::Session(std::span<const std::byte> onnx_bytes, const SessionOptions& options)
-    : engine_(std::make_shared<runtime::Engine>(onnx::load_bytes(onnx_bytes, options.limits),
-                                                options)) {}
+    : revision_(std::make_shared<runtime::Revision>(onnx::load_bytes(onnx_bytes, options.limits),
+                                                    options)) {}
 
 Session::Session(const Model& model, const SessionOptions& options)
-    : engine_(std::make_shared<runtime::Engine>(model.contents(), options)) {}
+    : revision_(std::make_shared<runtime::Revision>(model.contents(), options)) {}
+
+const std::shared_ptr<const runtime::Engine>& Session::engine() const {
+  return revision_->engine();
+}
 
 PlanReport Session::explain(const NamedTensors& feeds) const {
-  const runtime::Inputs inputs = runtime::bind_feeds(engine_->model(), feeds);
+  const runtime::Inputs inputs = runtime::bind_feeds(engine()->model(), feeds);
   runtime::PlanRequest request{inputs};
-  return runtime::report_on(engine_->resolve(request)->program);
+  return runtime::report_on(engine()->resolve(request)->program);
 }
 
 const std::vector<TensorInfo>& Session::get_inputs() const noexcept {
-  return engine_->required_inputs();
+  return revision_->lineage().required_inputs;
 }
 const std::vector<TensorInfo>& Session::get_outputs() const noexcept {
-  return engine_->model().outputs;
+  return revision_->lineage().model.outputs;
 }
 
 std::vector<Tensor> Session::run(const NamedTensors& feeds) const { return run({}, feeds); }
@@ -46,8 +52,8 @@ std::vector<Tensor> Session::run(const std::vector<std::string>& output_names,
   };
   std::ranges::for_each(output_names, place_of);
   const runtime::Watch watch(options);
-  const auto workspace = engine_->lease_workspace();
-  runtime::bind_arguments(engine_->model(), workspace->view(feeds), workspace->arguments);
+  const auto workspace = engine()->lease_workspace();
+  runtime::bind_arguments(engine()->model(), workspace->view(feeds), workspace->arguments);
   const std::shared_ptr<const runtime::Route> route = workspace->route({}, watch.context());
   const runtime::Plan& plan = *route->plan;
   if (output_names.empty()) return workspace->run_to_tensors(plan, watch.context());
@@ -66,8 +72,8 @@ std::vector<Tensor> Session::run(const std::vector<std::string>& output_names,
 
 void Session::run_async(NamedTensors feeds, RunCallback done, RunOptions options) const {
   if (!done) fail(ErrorCode::kInvalidArgument, "expected a callback, got an empty function");
-  engine_->queue().post([session = *this, feeds = std::move(feeds), done = std::move(done),
-                         options = std::move(options)] {
+  engine()->queue().post([session = *this, feeds = std::move(feeds), done = std::move(done),
+                          options = std::move(options)] {
     std::exception_ptr error;
     std::vector<Tensor> outputs;
     try {
@@ -80,24 +86,42 @@ void Session::run_async(NamedTensors feeds, RunCallback done, RunOptions options
 }
 
 Stream Session::stream() const {
-  return Stream(
-      std::make_unique<runtime::StreamCore>(engine_, engine_->stream_specs().inferred(*engine_)));
+  return Stream(std::make_unique<runtime::StreamCore>(
+      engine(), engine()->stream_specs().inferred(*engine())));
 }
 
 Stream Session::stream(const StatePairs& states) const {
   return Stream(std::make_unique<runtime::StreamCore>(
-      engine_, engine_->stream_specs().get(*engine_, states, {})));
+      engine(), engine()->stream_specs().get(*engine(), states, {})));
 }
 
 Stream Session::stream_along(const TimeAxes& time_axes) const {
   return Stream(std::make_unique<runtime::StreamCore>(
-      engine_, engine_->stream_specs().get(*engine_, {}, time_axes)));
+      engine(), engine()->stream_specs().get(*engine(), {}, time_axes)));
 }
 
-std::uint64_t Session::fingerprint() const noexcept { return engine_->fingerprint(); }
-int Session::threads() const noexcept { return engine_->target().threads; }
+const NamedTensors& Session::weights() const noexcept { return revision_->weights(); }
+
+Session Session::with_weights(const NamedTensors& weights) const {
+  Session revised = *this;
+  revised.revision_ = std::make_shared<runtime::Revision>(*revision_, weights);
+  return revised;
+}
+
+std::vector<std::byte> Session::to_onnx() const {
+  const std::string file = revision_->file();
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(file));
+  return {bytes.begin(), bytes.end()};
+}
+
+void Session::save(const std::filesystem::path& onnx_file) const {
+  onnx::write_file(onnx_file, revision_->file());
+}
+
+std::uint64_t Session::fingerprint() const noexcept { return revision_->fingerprint(); }
+int Session::threads() const noexcept { return revision_->lineage().threads; }
 std::string_view Session::instruction_set() const noexcept {
-  return engine_->target().kernels.name;
+  return revision_->lineage().instruction_set;
 }
 
 std::string_view version() noexcept { return RONDEL_VERSION; }

@@ -289,6 +289,8 @@ Arrangement choose(const Estimator& estimator, const FlatNet& flat, const graph:
   const auto wavefront = [&] { return estimator.wavefront(threads, asked.partition); };
   if (asked.strategy == Strategy::kSerial)
     return explained(estimator.reference(), "serial", "asked");
+  if (net.holds_segments)
+    return explained(estimator.sharded(threads), "sharded", "its steps are segments of a run");
   if (asked.strategy == Strategy::kSharded)
     return explained(estimator.sharded(threads), "sharded", "asked");
   if (asked.strategy == Strategy::kWavefront || asked.partition != Partition::kChains)

@@ -17,6 +17,7 @@ from rondel._core import (
     State,
     StepNetBuilder,
     Stream,
+    Tape,
     TensorInfo,
     TimedOut,
     Value,
@@ -41,6 +42,7 @@ __all__ = [
     "State",
     "StepNetBuilder",
     "Stream",
+    "Tape",
     "TensorInfo",
     "TimedOut",
     "Value",
@@ -53,6 +55,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "backend":  # On demand, since it needs the onnx package.
-        return importlib.import_module("rondel.backend")
+    if name in ("backend", "torch"):  # On demand, since each needs another package.
+        return importlib.import_module(f"rondel.{name}")
     raise AttributeError(f"module 'rondel' has no attribute {name!r}")

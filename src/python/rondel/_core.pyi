@@ -215,6 +215,17 @@ def push_streams(
     cancel: threading.Event | None = None,
 ) -> list[_Outputs]: ...
 
+class Tape:
+    @property
+    def outputs(self) -> _Outputs: ...
+    def gradients(
+        self,
+        output_gradients: _Feeds,
+        *,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> _Outputs: ...
+
 class Session:
     def __init__(
         self,
@@ -239,6 +250,30 @@ class Session:
         timeout: float | None = None,
         cancel: threading.Event | None = None,
     ) -> list[NDArray[Any]]: ...
+    def gradients(
+        self,
+        input_feed: _Feeds,
+        output_gradients: _Feeds,
+        wrt: Sequence[str] | None = None,
+        *,
+        checkpoints: bool = False,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> _Outputs: ...
+    def record(
+        self,
+        input_feed: _Feeds,
+        wrt: Sequence[str] | None = None,
+        output_names: Sequence[str] | None = None,
+        *,
+        checkpoints: bool = False,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Tape: ...
+    def get_weights(self) -> _Outputs: ...
+    def set_weights(self, weights: _Feeds) -> None: ...
+    def to_onnx(self) -> bytes: ...
+    def save(self, path: str | os.PathLike[str]) -> None: ...
     def get_inputs(self) -> list[TensorInfo]: ...
     def get_outputs(self) -> list[TensorInfo]: ...
     def stream(

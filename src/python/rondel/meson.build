@@ -5,6 +5,7 @@ python.extension_module(
   '../model_bindings.cpp',
   '../module.cpp',
   '../stream_bindings.cpp',
+  '../gradient_bindings.cpp',
   link_with: nanobind,
   link_args: '-Wl,--exclude-libs,ALL',
   dependencies: [rondel_dep, fmt, nanobind_headers],
@@ -13,6 +14,7 @@ python.extension_module(
 )
 
 package_files = ['__init__.py', '_arrays.py', '_core.pyi', '_pickling.py', 'backend.py', 'py.typed']
+package_files += 'torch.py'
 python.install_sources(package_files, subdir: 'rondel')
 # With these beside the extension, the build folder can be imported from without installing it.
 foreach name : package_files

@@ -1,0 +1,128 @@
+#include <map>
+#include <utility>
+
+#include "graph/step_net.h"
+#include "ops/movement.h"
+#include "ops/prepacked.h"
+#include "passes/passes.h"
+
+namespace rondel::passes {
+namespace {
+
+using graph::Flow;
+using graph::Graph;
+using graph::Node;
+using graph::ValueId;
+
+class Hoister {
+ public:
+  // What leaves the net goes to the end of the outer graph's nodes.
+  Hoister(Graph& outer, const graph::StepNet& net, const ops::Target* target)
+      : outer_(outer),
+        net_(std::make_shared<graph::StepNet>(net)),
+        body_(net_->body),
+        target_(target) {}
+
+  void rewrite(Node& loop) && {
+    hoist_invariants(body_, target_);
+    const graph::Values inputs = std::exchange(body_.inputs, {});
+    const graph::Values sources = std::exchange(loop.inputs, {});
+    const std::vector<Flow> flows = std::exchange(net_->input_flows, {});
+    const auto add_input = [&](ValueId inner, ValueId source, Flow flow) {
+      body_.inputs.push_back(inner);
+      loop.inputs.push_back(source);
+      net_->input_flows.push_back(flow);
+    };
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (flows[i] != Flow::kInvariant) {
+        add_input(inputs[i], sources[i], flows[i]);
+      } else {
+        outside_[inputs[i]] = sources[i];
+      }
+    }
+    for (Node& node : std::exchange(body_.nodes, {})) {
+      if (is_invariant(node)) {
+        move_out(std::move(node));
+        continue;
+      }
+      if (target_ != nullptr) pack_outside(node);
+      body_.nodes.push_back(std::move(node));
+    }
+    const std::vector<bool> used = used_values(body_);
+    for (const auto& [inner, source] : outside_) {
+      if (used[inner]) add_input(inner, source, Flow::kInvariant);
+    }
+    loop.operation = std::move(net_);
+  }
+
+ private:
+  [[nodiscard]] bool is_invariant(const Node& node) const {
+    const auto* primitive = node.as<ops::Primitive>();
+    return primitive != nullptr && primitive->is_foldable() && !node.inputs.empty() &&
+           std::ranges::all_of(node.inputs, [&](ValueId value) {
+             return outside_.contains(value) || body_.constant(value) != nullptr;
+           });
+  }
+
+  void move_out(Node node) {
+    for (ValueId& input : node.inputs) {
+      const Tensor* tensor = body_.constant(input);
+      input = tensor != nullptr ? outer_.add_constant(*tensor) : shaped_outside(input, node.label);
+    }
+    for (ValueId& output : node.outputs) {
+      const ValueId inner = output;
+      output = outside_[inner] = outer_.add_value(body_.type(inner));
+    }
+    outer_.nodes.push_back(std::move(node));
+  }
+
+  // A net's input need agree with its source only in size.
+  ValueId shaped_outside(ValueId inner, const std::string& label) {
+    ValueId& source = outside_[inner];
+    if (outer_.type(source) == body_.type(inner)) return source;
+    const ValueId shaped = outer_.add_value(body_.type(inner));
+    outer_.nodes.push_back({label, std::make_shared<ops::Reshape>(), {source}, {shaped}});
+    return source = shaped;
+  }
+
+  void pack_outside(Node& node) {
+    const auto packed = std::make_shared<ops::Prepacked>();
+    packed->primitive = std::dynamic_pointer_cast<const ops::Primitive>(node.operation);
+    if (!packed->primitive) return;
+    packed->outputs = node.outputs.size();
+    for (const auto& [input, layout] : packed->primitive->packings({body_, node}, *target_)) {
+      ValueId& weights = node.inputs[input];
+      if (!outside_.contains(weights)) continue;
+      packed->inputs.push_back(input);
+      packed->types.push_back(body_.type(weights));
+      const auto pack = std::make_shared<ops::Pack>(layout);
+      const ValueId result = body_.add_value(pack->output_type(*target_));
+      move_out({node.label, pack, {std::exchange(weights, result)}, {result}});
+    }
+    if (!packed->inputs.empty()) node.operation = packed;
+  }
+
+  Graph& outer_;
+  std::shared_ptr<graph::StepNet> net_;
+  Graph& body_;
+  const ops::Target* target_;
+  std::map<ValueId, ValueId> outside_;  // From the body's invariants to their values outside.
+};
+
+}  // namespace
+
+void hoist_invariants(Graph& lowered, const ops::Target* packs_for) {
+  for (Node& node : std::exchange(lowered.nodes, {})) {
+    if (const auto* net = node.as<graph::StepNet>()) {
+      Hoister(lowered, *net, packs_for).rewrite(node);
+    } else if (const auto* old = node.as<graph::Branches>()) {
+      const auto branches = std::make_shared<graph::Branches>(*old);
+      hoist_invariants(branches->if_true, packs_for);
+      hoist_invariants(branches->if_false, packs_for);
+      node.operation = branches;
+    }
+    lowered.nodes.push_back(std::move(node));
+  }
+}
+
+}  // namespace rondel::passes

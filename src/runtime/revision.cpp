@@ -1,0 +1,83 @@
+#include "runtime/revision.h"
+
+#include "base/fail.h"
+#include "graph/fingerprint.h"
+#include "model/weights.h"
+#include "onnx/save.h"
+
+namespace rondel::runtime {
+namespace {
+
+graph::Model revised(const Lineage& lineage, const NamedTensors& replaced) {
+  graph::Model model = lineage.model;
+  if (!replaced.empty()) model::replace_weights(model, replaced);
+  return model;
+}
+
+// That of the saved file, so that a snapshot of the revision opens in a session of that.
+std::uint64_t revised_fingerprint(const Lineage& lineage, const NamedTensors& replaced) {
+  try {
+    const std::string file = onnx::file_of(lineage.model, replaced);
+    graph::Digest digest;
+    digest.add(std::as_bytes(std::span(file)));
+    return digest.fingerprint();
+  } catch (const Error&) {
+    return graph::fingerprint_of(revised(lineage, replaced));  // It cannot be saved.
+  }
+}
+
+}  // namespace
+
+Revision::Revision(graph::Model model, const SessionOptions& options)
+    : weights_(model::weights_of(model)),
+      has_engine_(true),
+      engine_(std::make_shared<Engine>(model, options)) {
+  fingerprint_ = [own = engine_->fingerprint()] { return own; };
+  const auto lineage = std::make_shared<Lineage>();
+  lineage->required_inputs = model.required_inputs();
+  lineage->model = std::move(model);
+  lineage->options = options;
+  lineage->threads = engine_->target().threads;
+  lineage->instruction_set = engine_->target().kernels.name;
+  lineage_ = lineage;
+}
+
+Revision::Revision(const Revision& earlier, const NamedTensors& weights)
+    : lineage_(earlier.lineage_), weights_(earlier.weights_), replaced_(earlier.replaced_) {
+  for (const auto& [name, tensor] : weights) {
+    const auto old = weights_.find(name);
+    if (old == weights_.end()) refuse_name(name, "a weight", weights_);
+    if (type_of(tensor) != type_of(old->second)) {
+      fail(ErrorCode::kInvalidInput, "weight {}: expected {}, got {}", quote(name),
+           to_string(type_of(old->second)), to_string(type_of(tensor)));
+    }
+    check_address(buffer_of(name, tensor), "weight");
+    replaced_[name] = old->second =
+        Tensor::copy_bytes(tensor.dtype(), tensor.shape(), tensor.bytes());
+  }
+  struct Memo {
+    std::mutex mutex;
+    std::optional<std::uint64_t> value;
+  };
+  // The engine's streams may outlive this revision.
+  fingerprint_ = [lineage = lineage_, replaced = replaced_, memo = std::make_shared<Memo>()] {
+    const std::lock_guard lock(memo->mutex);
+    if (!memo->value) memo->value = revised_fingerprint(*lineage, replaced);
+    return *memo->value;
+  };
+  if (replaced_.empty()) fingerprint_ = earlier.fingerprint_;
+}
+
+const std::shared_ptr<const Engine>& Revision::engine() const {
+  // Acquire: pairs with the store below, so true means that engine_ is whole.
+  if (has_engine_.load(std::memory_order_acquire)) return engine_;
+  const std::lock_guard lock(mutex_);
+  if (!engine_) engine_ = std::make_shared<Engine>(model(), lineage_->options, fingerprint_);
+  has_engine_.store(true, std::memory_order_release);
+  return engine_;
+}
+
+graph::Model Revision::model() const { return revised(*lineage_, replaced_); }
+std::string Revision::file() const { return onnx::file_of(lineage_->model, replaced_); }
+
+}  // namespace rondel::runtime

@@ -1,0 +1,51 @@
+// What a Session is a handle to: a model with one set of weights.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "runtime/engine.h"
+#include "runtime/trainers.h"
+
+namespace rondel::runtime {
+
+// What all the revisions of one model share.
+struct Lineage {
+  graph::Model model;  // As it was imported.
+  SessionOptions options;
+  std::vector<TensorInfo> required_inputs;
+  int threads = 1;
+  std::string_view instruction_set;
+  mutable Trainers trainers;
+};
+
+// Immutable, and safe to call from many threads. A training loop makes one for each update and may
+// never run it, so one with replaced weights does nothing until it is asked.
+class Revision {
+ public:
+  // Throws Error if the model or the options are refused.
+  Revision(graph::Model model, const SessionOptions& options);
+  // Throws Error unless each is a weight of `earlier`, with the same type and shape.
+  Revision(const Revision& earlier, const NamedTensors& weights);
+
+  [[nodiscard]] const Lineage& lineage() const noexcept { return *lineage_; }
+  [[nodiscard]] const NamedTensors& weights() const noexcept { return weights_; }
+  [[nodiscard]] const std::shared_ptr<const Engine>& engine() const;
+  [[nodiscard]] std::uint64_t fingerprint() const { return fingerprint_(); }
+  // The imported model, with these weights.
+  [[nodiscard]] graph::Model model() const;
+  [[nodiscard]] std::string file() const;
+
+ private:
+  std::shared_ptr<const Lineage> lineage_;
+  NamedTensors weights_;
+  NamedTensors replaced_;  // Those of them that are not the model's own.
+  std::function<std::uint64_t()> fingerprint_;
+  mutable std::mutex mutex_;
+  mutable std::atomic<bool> has_engine_ = false;
+  mutable std::shared_ptr<const Engine> engine_;
+};
+
+}  // namespace rondel::runtime
