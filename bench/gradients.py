@@ -7,7 +7,8 @@
 A pass gives the gradients of the input and of every weight. rondel takes the weights as inputs, and
 packs them again in each pass, as it must when they change. PyTorch runs torch.nn.LSTM or GRU, and a
 custom cell as a Python loop with the input's product taken out of it. It is tried with one thread
-and with all, and keeps its better time. Rounds are interleaved; a figure is the best round's median.
+and with all, and keeps its better time. Rounds are interleaved, and a figure is the best round's
+median.
 """
 
 from __future__ import annotations
@@ -20,10 +21,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from compare import best_seconds, largest_error
 from numpy.typing import NDArray
 
 import rondel
+from compare import best_seconds, largest_error
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -200,7 +201,7 @@ def main() -> None:
         ratios = []
         for case in (case for case in cases if args.part in f"{group} {case}"):
             ours, theirs, error = passes(case, checkpoints=args.checkpoints)
-            calls = [ours, *(partial(theirs, count) for count in threads)]
+            calls: list[Callable[[], Any]] = [ours, *(partial(theirs, count) for count in threads)]
             mine, *peer = (1e3 * seconds for seconds in best_seconds(calls, args.rounds, rest=0.1))
             ratios.append(min(peer) / mine)
             print(

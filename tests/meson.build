@@ -34,6 +34,7 @@ test(
     'sched/schedule_test.cpp',
     'sched/test_nets.cpp',
     'sched/threaded_executor_test.cpp',
+    'runtime/gradients_test.cpp',
     cpp_args: [
       '-DRONDEL_DEMO_MODEL="@0@"'.format(meson.project_source_root() / 'examples/demo/morse.onnx'),
       '-ffp-contract=off',

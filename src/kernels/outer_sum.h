@@ -55,6 +55,11 @@ class OuterSumKernel {
     // A few rows at a time, so that each strip gets whole cache lines.
     for (Index first = 0; first < count; first += 8) {
       const Index end = least(first + 8, count);
+      // The rows are too short and far apart for the processor's own prefetcher.
+      for (Index k = first + 16; k < least(first + 24, count); ++k) {
+        for (Index at = 0; at < columns; at += 16)
+          __builtin_prefetch(from.data + k * from.stride + at);
+      }
       for (Index column = 0; column < whole; column += kWidth) {
         for (Index k = first; k < end; ++k) {
           __builtin_memcpy(to + column * count + k * kWidth, from.data + k * from.stride + column,

@@ -43,12 +43,17 @@ void transpose_fours(const float* source, const Index* columns, float* to, Index
 // For whole panels of columns that lie side by side in the source.
 void copy_rows(const float* source, const WeightLayout& layout, Index panel, Range columns,
                float* packed) noexcept {
-  for (Index k = 0; k < layout.depth; ++k) {
-    const Index row = layout.row_offset(k);
+  // A few rows at a time, so that both sides go through memory in runs.
+  std::array<Index, 8> rows{};
+  for (Index top = 0; top < layout.depth; top += std::ssize(rows)) {
+    const Index count = std::min<Index>(std::ssize(rows), layout.depth - top);
+    for (Index k = 0; k < count; ++k) rows[k] = layout.row_offset(top + k);
     for (Index first = columns.begin; first < columns.end; first += panel) {
-      float* to = packed + first * layout.depth + k * panel;
-      for (Index i = 0; i < panel; i += kFour)
-        store_four(to + i, row < 0 ? Four{} : load_four(source + row + first + i));
+      float* to = packed + first * layout.depth + top * panel;
+      for (Index k = 0; k < count; ++k, to += panel) {
+        for (Index i = 0; i < panel; i += kFour)
+          store_four(to + i, rows[k] < 0 ? Four{} : load_four(source + rows[k] + first + i));
+      }
     }
   }
 }

@@ -110,7 +110,15 @@ class CellGradientKernel {
         }
       }
       kernels_->cell_back(s);
+      if (step + 1 < call.steps) prefetch_step(call, step + 1, at + units.begin, units.size());
     }
+  }
+
+  // The slopes were written a whole run ago, and the steps go down through memory.
+  void prefetch_step(const Call& call, Index step, Index first, Index units) const noexcept {
+    const Index count = slope_count(op_.cell.kind);
+    const float* slopes = call.in<float>(1, step) + first * count;
+    for (Index at = 0; at < units * count; at += 16) __builtin_prefetch(slopes + at, 0, 2);
   }
 
   // A row that was skipped kept its states, which are the cell's last inputs.

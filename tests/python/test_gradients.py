@@ -7,7 +7,7 @@ from onnx import TensorProto, numpy_helper
 import rondel
 from onnx_models import INSTRUCTION_SETS, SCHEDULES, Net, ints, open_session
 
-# Of the largest element. Float32's roundings over some hundred steps, and the vector functions' error.
+# Of the largest element: float32's roundings over a hundred steps, and the vector functions' error.
 TOLERANCE = 1e-4
 
 
@@ -179,9 +179,9 @@ def positive(net, *shape):
 
 
 ANYWHERE = """Abs Asinh Atan Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish
-    LeakyRelu LogSoftmax LpNormalization Mish Neg Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softmax
-    Softplus Softsign Tanh ThresholdedRelu Transpose Flatten Trilu Dropout GlobalAveragePool
-    GlobalMaxPool"""
+    LeakyRelu LogSoftmax LpNormalization Mish Neg Relu Round Selu Shrink Sigmoid Sign Sin Sinh
+    Softmax Softplus Softsign Tanh ThresholdedRelu Transpose Flatten Trilu Dropout
+    GlobalAveragePool GlobalMaxPool"""
 REDUCTIONS = "L1 L2 LogSumExp Max Mean Min Prod Sum SumSquare"
 OPERATORS = {
     **{op: lambda n, op=op: n.op(op, n.x(2, 3, 9)) for op in ANYWHERE.split()},

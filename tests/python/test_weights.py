@@ -1,0 +1,161 @@
+"""Replacing a session's weights, and saving them."""
+
+import pickle
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import helper, numpy_helper
+
+import rondel
+from onnx_models import SANITIZED, Net, assert_close, ints
+
+SIGNAL = {"signal": np.random.default_rng(0).random((12, 1, 1), np.float32)}
+
+
+def halved(session):
+    return {name: weight / 2 for name, weight in session.get_weights().items()}
+
+
+def varied_model():
+    """With a weight that is folded, one in a body, one that is an input, and one in float_data."""
+    net = Net()
+    body = Net(outer=net)
+    step = body.op("Add", body.op("Mul", body.parameter(), net.random(4)), body.parameter())
+    folded = net.op(
+        "Concat", *net.op("Split", net.random(4, 4), ints(1, 3), outputs=2)[::-1], axis=0
+    )
+    optional = net.parameter(shape=[4])
+    net.initializers.append(numpy_helper.from_array(net.random(4), optional))
+    net.initializers.append(helper.make_tensor("typed", onnx.TensorProto.FLOAT, [4], [1, 2, 3, 4]))
+    x = net.op("Mul", net.op("MatMul", net.x(5, 4), folded), "typed")
+    model = net.model(net.op("Scan", optional, x, body=body.graph(step), num_scan_inputs=1))
+    model.doc_string = "It stays."
+    return model, net.feeds
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_a_saved_file_has_the_new_weights_and_all_else_as_it_was(tmp_path, is_external):
+    model, feeds = varied_model()
+    original = model.SerializeToString()
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=is_external, size_threshold=0)
+    session = rondel.Session(tmp_path / "m.onnx")
+    for file in tmp_path.iterdir():
+        file.unlink()
+    assert session.to_onnx() == original
+
+    (before,), weights = session.run(None, feeds), halved(session)
+    assert len(weights) == 4
+    session.set_weights(weights)
+    session.save(tmp_path / "new.onnx")
+    (after,) = session.run(None, feeds)
+    assert np.abs(after - before).max() > 0.1
+    assert_close(after, onnxruntime.InferenceSession(tmp_path / "new.onnx").run(None, feeds)[0])
+    loaded = rondel.Session(tmp_path / "new.onnx")
+    assert all((loaded.get_weights()[name] == value).all() for name, value in weights.items())
+    assert [file.name for file in tmp_path.iterdir()] == ["new.onnx"]
+
+
+def test_functions_are_saved_as_functions():
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21, "own": 1]>
+        g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = own.Scale(x, w) }
+        <domain: "own", opset_import: ["": 21]> Scale (a, b) => (c) { c = Mul(a, b) }
+    """)
+    session = rondel.Session(model.SerializeToString())
+    session.set_weights({"w": [3, 4]})
+    model.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.float32([3, 4]), "w"))
+    assert session.to_onnx() == model.SerializeToString()
+
+
+def test_gradients_follow_the_weights_that_they_are_not_for(morse_model):
+    session = rondel.Session(morse_model)
+    given = {"probabilities": np.float32(np.arange(12 * 38) % 3).reshape(12, 1, 38)}
+    wrt = ["signal", "0.head.bias"]
+    before = session.gradients(SIGNAL, given, wrt)
+    for changed in [{"0.head.bias": np.zeros(38, np.float32)}, halved(session)]:
+        session.set_weights(changed)
+        after = session.gradients(SIGNAL, given, wrt)
+        fresh = rondel.Session(session.to_onnx()).gradients(SIGNAL, given, wrt)
+        assert all((after[n] == fresh[n]).all() and (after[n] != before[n]).any() for n in wrt)
+        before = after
+
+
+def test_streams_snapshots_and_pickles_know_their_weights(morse_model):
+    session = rondel.Session(morse_model)
+    stream, (old,), fingerprint = session.stream(), session.run(None, SIGNAL), session.fingerprint
+    weights = halved(session)
+    session.set_weights(weights)
+    for weight in [*weights.values(), *session.get_weights().values()]:
+        weight[...] = np.nan
+    assert_close(stream.push(SIGNAL)["probabilities"], old)
+    with pytest.raises(rondel.Error, match="model"):
+        session.stream().restore(stream.snapshot())
+
+    stream, copy = session.stream(), pickle.loads(pickle.dumps(session))
+    assert fingerprint != session.fingerprint == copy.fingerprint
+    assert_close(stream.push(SIGNAL)["probabilities"], copy.run(None, SIGNAL)[0])
+    resumed = copy.stream()
+    resumed.restore(stream.snapshot())
+    assert_close(resumed.push(SIGNAL)["probabilities"], stream.push(SIGNAL)["probabilities"])
+
+
+def test_a_call_sees_one_whole_set_of_weights(morse_model):
+    session = rondel.Session(morse_model)
+    given = {"probabilities": np.float32(np.arange(12 * 38) % 3).reshape(12, 1, 38)}
+    calls = [
+        lambda: session.run(None, SIGNAL)[0].tobytes(),
+        lambda: session.gradients(SIGNAL, given)["0.head.bias"].tobytes(),
+    ]
+    sets, allowed = [session.get_weights(), halved(session)], set()
+    for weights in sets:
+        session.set_weights(weights)
+        allowed |= {call() for call in calls}
+    with ThreadPoolExecutor(3) as pool:
+        futures = [pool.submit(call) for call in calls * 20]
+        for turn, future in enumerate(futures):
+            session.set_weights(sets[turn % 2])
+            assert future.result() in allowed
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        ({"signal": np.zeros(38, np.float32)}, "expected a weight among '0.head.bias', .*'signal'"),
+        (
+            {"onnx::MatMul_407": np.zeros(3, np.float32)},
+            r"expected float32 \[64, 38\], got float32 \[3\]",
+        ),
+        ({"onnx::MatMul_407": np.zeros((64, 38))}, "got float64"),
+    ],
+)
+def test_a_bad_weight_changes_nothing(morse_model, bad, cause):
+    session = rondel.Session(morse_model)
+    with pytest.raises(rondel.Error, match=cause):
+        session.set_weights({"0.head.bias": np.zeros(38, np.float32)} | bad)
+    assert session.to_onnx() == morse_model.read_bytes()
+
+
+def test_what_cannot_be_saved_is_refused(morse_model, tmp_path):
+    with pytest.raises(rondel.Error, match="cannot write .*: No such file"):
+        rondel.Session(morse_model).save(tmp_path / "absent" / "m.onnx")
+    with pytest.raises(rondel.Error, match="cannot write .*: Is a directory"):
+        rondel.Session(morse_model).save(tmp_path)
+    model = rondel.Model.load(morse_model)
+    with pytest.raises(rondel.Error, match="loaded from one ONNX file"):
+        rondel.Session(rondel.compose(model, model, {}, "second/")).to_onnx()
+
+
+@pytest.mark.skipif(SANITIZED, reason="it would take a minute")
+def test_the_example_fine_tunes_the_demo(root, tmp_path):
+    script = root / "examples" / "demo" / "fine_tune.py"
+    command = [sys.executable, script, tmp_path / "tuned.onnx", "--updates", "60"]
+    printed = subprocess.check_output(command, text=True)
+    before, after = map(float, re.findall(r"loss ([\d.]+)", printed))
+    assert after < before / 4
+    assert float(printed.split("differs by")[1]) < 1e-4
