@@ -1,5 +1,6 @@
 #include "onnx/graph_proto.h"
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "base/fail.h"
@@ -103,7 +104,8 @@ class Scope {
     check_nodes(import_.limits, import_.nodes += proto.node_size());
     graph_.nodes.reserve(proto.node_size());
     graph_.values.reserve(graph_.values.size() + proto.node_size());
-    values_.reserve(values_.size() + proto.node_size());
+    // Sparse, since in a large graph each collision is a cache miss.
+    values_.reserve(4 * (values_.size() + proto.node_size()));
     // All outputs first, since a file need not list its nodes in order.
     std::vector<std::shared_ptr<graph::OperatorCall>> calls;
     for (const pb::NodeProto& source : proto.node()) {
@@ -207,7 +209,9 @@ class Scope {
   Scope* outer_;
   Index depth_;
   graph::Graph graph_;
-  std::unordered_map<std::string, ValueId> values_;
+  std::pmr::monotonic_buffer_resource name_memory_;
+  std::pmr::unordered_map<std::string_view, ValueId> values_{
+      &name_memory_};       // The proto has the text.
   graph::Values captured_;  // The outer scope's values behind the last inputs.
 };
 
