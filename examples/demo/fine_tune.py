@@ -36,7 +36,9 @@ def shifted_batch(rng: np.random.Generator) -> tuple[Floats, Floats]:
 def cross_entropy(probabilities: Floats, targets: Floats) -> tuple[float, Floats]:
     """The mean loss of a step, and its gradient."""
     safe, count = probabilities + 1e-12, STEPS * BATCH
-    return float(-(targets * np.log(safe)).sum() / count), -targets / safe / count
+    return float(-(targets * np.log(safe)).sum() / count), (-targets / safe / count).astype(
+        np.float32
+    )
 
 
 def fine_tune(session: rondel.Session, updates: int, rng: np.random.Generator) -> None:

@@ -76,9 +76,9 @@ class Session {
   [[nodiscard]] Stream stream_along(const TimeAxes& time_axes) const;
 
   // From the gradients of a loss with respect to some outputs, those with respect to `wrt`: float
-  // inputs and weights, or all the weights if none is named. A weight in `wrt` may be fed, for this
-  // call alone. It runs on the CPU with unrounded weights, whatever the options. Throws Error,
-  // naming the node, if an operator on the way has no gradient.
+  // inputs and weights, or if none is named all the weights but scalars. A weight in `wrt` may be
+  // fed, for this call alone. It runs on the CPU with unrounded weights, whatever the options.
+  // Throws Error, naming the node, if an operator on the way has no gradient.
   [[nodiscard]] NamedTensors gradients(const NamedTensors& feeds,
                                        const NamedTensors& output_gradients,
                                        const std::vector<std::string>& wrt = {},

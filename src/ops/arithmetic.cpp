@@ -63,18 +63,19 @@ void differentiate_remainder(Backward& d) {
   d.give(1, multiply(b, d.gradient(), times));
 }
 
-// The exponent is float64. Where it or the base is 0, so is the slope that would be 0 · ∞.
+// The exponent is float64. It has a gradient only where the base is positive: the 2 of a square is
+// often an initializer, and a NaN there would spoil an update of all the weights.
 void differentiate_power(Backward& d) {
   Builder& b = d.b;
   const ValueId x = d.in(0);
   const ValueId exponent = cast(b, d.in(1), b.dtype(x));
   const ValueId zero = like(b, x, 0);
-  const auto times_slope = [&](ValueId unless_zero, ValueId slope) {
-    return multiply(b, d.gradient(), where(b, equal(b, unless_zero, zero), zero, slope));
-  };
   const ValueId lower = power(b, x, subtract(b, exponent, like(b, x, 1)));
-  d.give(0, times_slope(exponent, multiply(b, exponent, lower)));
-  d.give(1, cast(b, times_slope(x, multiply(b, d.out(), logarithm(b, x))), DType::kFloat64));
+  const ValueId by_base = where(b, equal(b, exponent, zero), zero, multiply(b, exponent, lower));
+  const ValueId by_exponent =
+      where(b, less(b, zero, x), multiply(b, d.out(), logarithm(b, x)), zero);
+  d.give(0, multiply(b, d.gradient(), by_base));
+  d.give(1, cast(b, multiply(b, d.gradient(), by_exponent), DType::kFloat64));
 }
 
 void differentiate_where(Backward& d) {

@@ -96,7 +96,7 @@ void bind_gradients(nb::module_& m, nb::class_<PythonSession>& session) {
           "wrt"_a = nb::none(), nb::kw_only(), "checkpoints"_a = false, "timeout"_a = nb::none(),
           "cancel"_a = nb::none(),
           "From a loss's gradients for some outputs, a dict of those for the inputs and weights in "
-          "`wrt`, or for all the weights.")
+          "`wrt`, or for all the weights but scalars.")
       .def("record", record_tape, "input_feed"_a.none(), "wrt"_a = nb::none(),
            "output_names"_a = nb::none(), nb::kw_only(), "checkpoints"_a = false,
            "timeout"_a = nb::none(), "cancel"_a = nb::none(),

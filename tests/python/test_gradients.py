@@ -6,6 +6,7 @@ from onnx import TensorProto, numpy_helper
 
 import rondel
 from onnx_models import INSTRUCTION_SETS, SCHEDULES, Net, ints, open_session
+from test_exported_models import FILES, samples_of
 
 # Of the largest element: float32's roundings over a hundred steps, and the vector functions' error.
 TOLERANCE = 1e-4
@@ -352,6 +353,85 @@ def test_a_state_with_history_in_a_built_net(checkpoints):
         back[t] = given[t - 2] + 0.5 * back[t + 1] - 0.25 * back[t + 2]
     wanted = {"x": back[2:72], "start": np.array([-0.25 * back[2], 0.5 * back[2] - 0.25 * back[3]])}
     assert_near(found, wanted)
+
+
+def test_an_exponent_has_a_gradient_only_where_the_base_is_positive():
+    net = Net()
+    x, two = net.feed(np.float32([-3, 0, np.e])), net.operand(np.float32(2))
+    y = net.op("Pow", x, two)
+    found = rondel.Session(net.model(y).SerializeToString()).gradients(
+        net.feeds, {y: [1, 1, 1]}, [x, two]
+    )
+    assert_near(found, {x: 2 * net.feeds[x], two: np.array(np.e**2)})
+
+
+def test_scalars_are_weights_only_when_named():
+    net = Net()
+    row, scalar = net.operand(net.random(2)), net.operand(net.random())
+    y = net.op("Add", row, scalar)
+    session = rondel.Session(net.model(y).SerializeToString())
+    assert list(session.gradients({}, {y: [1, 2]})) == [row]
+    assert session.gradients({}, {y: [1, 2]}, [scalar])[scalar] == 3
+
+
+@pytest.mark.parametrize("shape", [(0, 2, 3), (70, 0, 3)])
+def test_an_empty_input_gives_the_weights_no_gradient(shape):
+    net = Net()
+    y = net.op("LSTM", net.x(*shape), net.random(1, 16, 3), net.random(1, 16, 4), hidden_size=4)
+    session = rondel.Session(net.model(y).SerializeToString())
+    wanted = {n: np.zeros_like(v) for n, v in (net.feeds | session.get_weights()).items()}
+    given = {y: session.run(None, net.feeds)[0]}
+    assert_near(session.gradients(net.feeds, given, list(wanted), checkpoints=True), wanted, 0)
+
+
+def check_along_the_gradient(session, feeds):
+    """In float32, so only the steepest direction stands out from rounding."""
+    rng = np.random.default_rng(0)
+    weights = {name: weight for name, weight in session.get_weights().items() if weight.ndim > 0}
+    outputs = zip(session.get_outputs(), session.run(None, feeds), strict=True)
+    given = {
+        o.name: rng.standard_normal(y.shape, np.float32)
+        for o, y in outputs
+        if y.dtype == np.float32
+    }
+    found = session.gradients(
+        feeds, given, [*weights, *(n for n, x in feeds.items() if x.dtype == np.float32)]
+    )
+    norm = float(np.sqrt(sum(np.square(g, dtype=float).sum() for g in found.values())))
+
+    def at(step):
+        """The loss there, and what the gradient says of the place that the step was rounded to."""
+        moved = {n: np.asarray((weights | feeds)[n] + step * g) for n, g in found.items()}
+        session.set_weights({name: moved[name] for name in weights})
+        results = session.run(list(given), {name: moved.get(name, x) for name, x in feeds.items()})
+        loss = sum(
+            np.vdot(y.astype(float), dy) for y, dy in zip(results, given.values(), strict=True)
+        )
+        return np.array([loss, sum(np.vdot(moved[n].astype(float), g) for n, g in found.items())])
+
+    step = min(1e-3, 0.01 / norm) / norm
+    rise, expected = at(step) - at(-step)
+    assert rise == pytest.approx(expected, rel=0.01)
+
+
+# PyTorch's translators decode until they choose to stop, which has no gradient.
+COUNTED = [p for p in FILES if p.stem not in ("dynamo_translator", "script_translator")]
+
+
+@pytest.mark.parametrize("path", COUNTED, ids=lambda path: path.stem)
+def test_exported_models(path):
+    session, (inputs, _) = rondel.Session(path), next(samples_of(path))
+    check_along_the_gradient(
+        session, {i.name: x for i, x in zip(session.get_inputs(), inputs, strict=True)}
+    )
+
+
+@pytest.mark.parametrize("name", ["dfn3_erb_dec", "dtln_1", "nnsplit_en", "silero_vad"])
+def test_real_models(shared_models, name):
+    folder = shared_models / name
+    check_along_the_gradient(
+        rondel.Session(folder / "model.onnx"), dict(np.load(folder / "inputs.npz"))
+    )
 
 
 def test_float16_has_float16_gradients():

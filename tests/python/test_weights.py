@@ -142,9 +142,9 @@ def test_a_bad_weight_changes_nothing(morse_model, bad, cause):
 
 
 def test_what_cannot_be_saved_is_refused(morse_model, tmp_path):
-    with pytest.raises(rondel.Error, match="cannot write .*: No such file"):
+    with pytest.raises(rondel.Error, match=r"cannot write .*: No such file"):
         rondel.Session(morse_model).save(tmp_path / "absent" / "m.onnx")
-    with pytest.raises(rondel.Error, match="cannot write .*: Is a directory"):
+    with pytest.raises(rondel.Error, match=r"cannot write .*: Is a directory"):
         rondel.Session(morse_model).save(tmp_path)
     model = rondel.Model.load(morse_model)
     with pytest.raises(rondel.Error, match="loaded from one ONNX file"):

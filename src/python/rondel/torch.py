@@ -52,8 +52,8 @@ class _Run(torch.autograd.Function):
 class Module(torch.nn.Module):
     """The model's weights are the module's parameters, and `weight(name)` finds one.
 
-    `trainable` names those that are; the rest stay as they are in the model. `output_names` are the
-    float outputs to give. Other keywords are the Session's.
+    `trainable` names those that are, by default all but scalars; the rest stay as they are in the
+    model. `output_names` are the float outputs to give. Other keywords are the Session's.
     """
 
     def __init__(
@@ -72,7 +72,9 @@ class Module(torch.nn.Module):
         floats = [i.name for i in self._session.get_outputs() if i.dtype.startswith("float")]
         self.output_names = floats if output_names is None else list(output_names)
         weights = self._session.get_weights()
-        self.weight_names = list(weights if trainable is None else dict.fromkeys(trainable))
+        if trainable is None:
+            trainable = (name for name, weight in weights.items() if weight.ndim > 0)
+        self.weight_names = list(dict.fromkeys(trainable))
         if unknown := [name for name in self.weight_names if name not in weights]:
             raise Error(f"expected weights among {list(weights)}, got {unknown}")
         # A list, since PyTorch allows no dot in a parameter's name, and exporters write them.
