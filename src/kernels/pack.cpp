@@ -62,17 +62,21 @@ void pack_panel(const float* source, const WeightLayout& layout, Index panel, In
                 float* to) noexcept {
   std::array<Index, 32> offsets{};
   for (Index i = 0; i < panel; ++i) offsets[i] = layout.column_offset(first + i);
-  const bool transposes = layout.depth_stride == 1 && !layout.has_gates_in_depth &&
-                          panel % kFour == 0 && std::ranges::min(offsets) >= 0;
-  const Index in_fours = transposes ? layout.depth / kFour * kFour : 0;
-  for (Index i = 0; i < panel; i += kFour) {
-    for (Index k = 0; k < in_fours; k += kFour)
-      transpose_fours(source + k, &offsets[i], to + k * panel + i, panel);
-  }
-  for (Index k = in_fours; k < layout.depth; ++k) {
-    const Index row = layout.row_offset(k);
-    for (Index i = 0; i < panel; ++i)
-      to[k * panel + i] = row < 0 || offsets[i] < 0 ? 0.0F : source[row + offsets[i]];
+  const Index used = std::min(panel, layout.columns - first);
+  if (used < panel) std::fill_n(to, layout.depth * panel, 0.0F);
+  const bool transposes = layout.depth_stride == 1 && !layout.has_gates_in_depth;
+  for (Index i = 0; i < used; i += kFour) {
+    const Index count = std::min(kFour, used - i);
+    Index k = 0;
+    if (transposes && count == kFour && *std::min_element(&offsets[i], &offsets[i] + kFour) >= 0) {
+      for (; k + kFour <= layout.depth; k += kFour)
+        transpose_fours(source + k, &offsets[i], to + k * panel + i, panel);
+    }
+    for (; k < layout.depth; ++k) {
+      const Index row = layout.row_offset(k);
+      for (Index j = i; j < i + count; ++j)
+        to[k * panel + j] = row < 0 || offsets[j] < 0 ? 0.0F : source[row + offsets[j]];
+    }
   }
 }
 

@@ -104,7 +104,7 @@ NamedTensors Tape::gradients(const NamedTensors& output_gradients,
   }
   const runtime::Watch watch(options);
   const runtime::Trainer& trainer = *recording_->trainer;
-  const auto workspace = trainer.engine->lease_workspace();
+  const auto workspace = trainer.backward_workspaces.lease(*trainer.engine);
   workspace->arguments.clear();
   for (const std::byte* kept : std::span(recording_->workspace->results).subspan(outputs().size()))
     workspace->arguments.emplace_back(InputBuffer{{}, {}, {}, kept});

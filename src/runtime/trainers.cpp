@@ -36,7 +36,9 @@ void drop_annotations(graph::Graph& graph) {
 
 std::shared_ptr<const Trainer> make_trainer(const Revision& revision,
                                             const GradientQuestion& question) {
-  auto trainer = std::make_shared<Trainer>(Trainer{question, revision.weights(), nullptr});
+  auto trainer = std::make_shared<Trainer>();
+  trainer->question = question;
+  trainer->frozen = revision.weights();
   NamedTensors trained;
   for (const std::string& name : question.wrt) trained.insert(trainer->frozen.extract(name));
   graph::Model model = revision.model();

@@ -28,6 +28,8 @@ struct Trainer {
   GradientQuestion question;
   NamedTensors frozen;  // Those others. Held, so that their addresses tell them from later ones.
   std::unique_ptr<const Engine> engine;
+  // Apart from the engine's own, each of which grows to hold a whole tape.
+  mutable SpareWorkspaces backward_workspaces;
 };
 
 // Those used most recently. Safe to call from many threads.

@@ -61,6 +61,29 @@ def test_a_saved_file_has_the_new_weights_and_all_else_as_it_was(tmp_path, is_ex
     assert [file.name for file in tmp_path.iterdir()] == ["new.onnx"]
 
 
+def test_a_built_cell_can_be_trained():
+    graph = rondel.GraphBuilder()
+    net = graph.step_net()
+    total = net.state(graph.input("start"))
+    net.update(
+        total,
+        net.op(
+            "Add", net.op("Mul", net.link(total), np.float32([2])), net.sequence(graph.input("x"))
+        ),
+    )
+    graph.output("y", net.final_value(total))
+    session = rondel.Session(graph.build())
+    feeds, before = (
+        {"start": np.float32([1]), "x": np.float32([[0], [0], [0]])},
+        session.fingerprint,
+    )
+    ((name, gradient),) = session.gradients(feeds, {"y": [1]}).items()
+    assert gradient == 12  # Of w³ at 2.
+    session.set_weights({name: [3]})
+    assert session.run(None, feeds)[0] == 27
+    assert session.fingerprint != before
+
+
 def test_functions_are_saved_as_functions():
     model = onnx.parser.parse_model("""
         <ir_version: 10, opset_import: ["": 21, "own": 1]>
