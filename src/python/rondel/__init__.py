@@ -17,6 +17,7 @@ from rondel._core import (
     State,
     StepNetBuilder,
     Stream,
+    Tape,
     TensorInfo,
     TimedOut,
     Value,
@@ -43,6 +44,7 @@ __all__ = [
     "State",
     "StepNetBuilder",
     "Stream",
+    "Tape",
     "TensorInfo",
     "TimedOut",
     "Value",
@@ -55,6 +57,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("backend", "ray"):  # On demand, since each needs another package.
+    if name in ("backend", "ray", "torch"):  # On demand, since each needs another package.
         return importlib.import_module(f"rondel.{name}")
     raise AttributeError(f"module 'rondel' has no attribute {name!r}")
