@@ -69,8 +69,10 @@ def copy_sources() -> None:
 def build(sanitizer: str) -> Path:
     folder = COPY / f"build-{sanitizer}"
     if not (folder / "build.ninja").exists():
-        options = "-Dunity=on -Dunity_size=1000 -Dcuda=disabled -Dinstruction_sets=[]"
-        options += f" -Db_sanitize={sanitizer} -Db_lundef=false -Dbuildtype=plain"
+        options = "-Dunity=on -Dunity_size=1000 -Dcuda=disabled -Dserve=disabled "
+        options += (
+            f" -Dinstruction_sets=[] -Db_sanitize={sanitizer} -Db_lundef=false -Dbuildtype=plain"
+        )
         setup = ["meson", "setup", *options.split(), "-Dcpp_args=-Og -g1", str(folder), str(COPY)]
         subprocess.run(setup, check=True, stdout=subprocess.DEVNULL)
     subprocess.run(["ninja", "--quiet", "-C", folder, "src/cli/rondel"], check=True)

@@ -18,6 +18,7 @@ void stress_lengths(Trial& trial);
 void stress_schemes(Trial& trial);
 void stress_callers(Trial& trial);
 void stress_streams(Trial& trial);
+void stress_gradients(Trial& trial);
 void stress_user_model(Trial& trial);
 
 // Runs that end badly, each followed by one that must not.
@@ -32,17 +33,13 @@ struct Scenario {
   void (*run)(Trial&);
 };
 
-inline constexpr std::array kScenarios{Scenario{"nets", stress_nets},
-                                       Scenario{"schemes", stress_schemes},
-                                       Scenario{"queues", stress_queues},
-                                       Scenario{"sleep", stress_sleep},
-                                       Scenario{"lengths", stress_lengths},
-                                       Scenario{"callers", stress_callers},
-                                       Scenario{"streams", stress_streams},
-                                       Scenario{"failures", stress_failures},
-                                       Scenario{"allocations", stress_allocations},
-                                       Scenario{"simulator", stress_simulator},
-                                       Scenario{"gpu", stress_gpu},
-                                       Scenario{"model", stress_user_model}};
+inline constexpr std::array kScenarios{
+    Scenario{"nets", stress_nets},           Scenario{"schemes", stress_schemes},
+    Scenario{"queues", stress_queues},       Scenario{"sleep", stress_sleep},
+    Scenario{"lengths", stress_lengths},     Scenario{"callers", stress_callers},
+    Scenario{"streams", stress_streams},     Scenario{"gradients", stress_gradients},
+    Scenario{"failures", stress_failures},   Scenario{"allocations", stress_allocations},
+    Scenario{"simulator", stress_simulator}, Scenario{"gpu", stress_gpu},
+    Scenario{"model", stress_user_model}};
 
 }  // namespace rondel::stress

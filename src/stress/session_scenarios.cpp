@@ -125,6 +125,29 @@ void stress_streams(Trial& trial) {
   });
 }
 
+// Threads share a session and a tape, and make sessions with the same weights from that one.
+void stress_gradients(Trial& trial) {
+  const auto seed = static_cast<std::uint32_t>(trial.dice.next());
+  const Case c = random_net(seed, seed % 2 == 0, {.is_large = trial.dice.one_in(2)});
+  const GradientOptions way{.checkpoints = trial.dice.one_in(2)};
+  const Session reference(c.model, serial_options());
+  std::vector<std::string> wrt{"in0"};
+  for (const auto& weight : reference.weights()) wrt.push_back(weight.first);
+  // The outputs serve as their own gradients.
+  const NamedTensors outputs = reference.record(c.feeds, wrt, {}, way).outputs();
+  const NamedTensors serial = reference.gradients(c.feeds, outputs, wrt, way);
+
+  const SessionOptions options = random_options(trial.dice);
+  const std::string what = fmt::format("the gradients of {}, {}", c.name, describe(options));
+  const Session session(c.model, options);
+  const Tape shared = session.record(c.feeds, wrt, {}, way);
+  trial.on_threads(trial.dice.pick(1, 4), [&](Dice& dice) {
+    trial.expect_same(shared.gradients(outputs), serial, what);
+    const Session own = dice.one_in(2) ? session : session.with_weights(session.weights());
+    trial.expect_same(own.gradients(c.feeds, outputs, wrt, way), serial, what);
+  });
+}
+
 void stress_user_model(Trial& trial) {
   if (trial.user_model == nullptr) throw Skip("no --model was given");
   const auto& [model, all_feeds, given] = *trial.user_model;

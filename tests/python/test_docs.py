@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from conftest import ROOT, SHARED_MODELS
 from onnx_models import SANITIZED
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEED_A_SERVER = ["serving.md", "distributed.md"]  # test_serve_docs.py and test_ray.py run those.
 # These take minutes, since they build rondel.
 BUILDING = re.compile(r"^(scripts/|pip |meson |python3 -m venv|python bench/|build/)", re.M)
 # The project's checks, of which this is one.
@@ -26,7 +28,7 @@ def blocks(page, language):
 
 
 def pages_with(language):
-    chosen = [page for page in PAGES if blocks(page, language)]
+    chosen = [page for page in PAGES if blocks(page, language) and page.name not in NEED_A_SERVER]
     return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
 
 
@@ -82,8 +84,12 @@ def test_the_commands_that_build_run(page, checkout, tmp_path):
 
 @pages_with("python")
 def test_the_python_runs(page, checkout):
-    program = "import numpy as np\nimport rondel\n" + "".join(blocks(page, "python"))
+    all_blocks = blocks(page, "python")
+    kept = [block for block in all_blocks if "import torch" not in block or find_spec("torch")]
+    program = "import numpy as np\nimport rondel\n" + "".join(kept)
     run([sys.executable, "-c", on_the_simulator(program)], checkout)
+    if kept != all_blocks:
+        pytest.skip("PyTorch is not installed, so the block that needs it was left out")
 
 
 def test_the_cpp_runs(checkout, build_folder):
