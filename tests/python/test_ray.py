@@ -47,15 +47,20 @@ def run_rows(rows, model, **options):
 
 
 def test_whole_sequences_match_local_results_on_both_nodes(morse_model, tmp_path):
-    class Traced(rondel.Session):
+    class OnWorker:
         """Leaves a file named after each node on which it runs."""
 
-        def __reduce__(self):
-            return Traced, (str(morse_model), 1)
+        def __init__(self):
+            self.session = rondel.Session(morse_model, 1)
 
-        def run(self, *arguments):
-            (tmp_path / ray.get_runtime_context().get_node_id()).touch()
-            return rondel.Session.run(self, *arguments)
+        def __getattr__(self, name):
+            if name == "run":
+                (tmp_path / ray.get_runtime_context().get_node_id()).touch()
+            return getattr(self.session, name)
+
+    class Traced(rondel.Session):
+        def __reduce__(self):
+            return OnWorker, ()
 
     rng = np.random.default_rng(0)
     rows = [{"signal": rng.random((n, 1, 1), np.float32)} for n in rng.integers(1, 900, 100)]
