@@ -1,6 +1,7 @@
 // What `rondel serve` becomes. It exits 0 when told to stop, 1 if it cannot start, and 2 for bad
 // usage.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
 #include <fstream>
 
@@ -58,6 +59,7 @@ void add_network_flags(CLI::App& app, Options& options) {
         ->check(CLI::Range(0, 65535));
   };
   app.add_option("--host", options.listening.host, "The IP address to listen on")
+      ->transform([](const std::string& host) { return host == "localhost" ? "127.0.0.1" : host; })
       ->capture_default_str();
   add_port("--http-port", options.http_port, "0 takes a free one (default: 8000)");
   add_port("--grpc-port", options.grpc_port, "0 takes a free one (default: 8001)");
@@ -69,8 +71,13 @@ void add_network_flags(CLI::App& app, Options& options) {
                          ->needs(certificate));
   const auto read_token = [&](const std::string& path) {
     std::ifstream file(path);
-    if (std::string more; !(file >> options.token) || file >> more)
-      throw CLI::ValidationError("--token-file", "expected one word in " + path);
+    std::string& token = options.token;
+    file >> token;
+    if (token.starts_with("\xEF\xBB\xBF")) token.erase(0, 3);
+    const auto is_printable = [](char c) { return c > ' ' && c <= '~'; };
+    if (std::string more;
+        token.empty() || file >> more || !std::ranges::all_of(token, is_printable))
+      throw CLI::ValidationError("--token-file", "expected one word of ASCII in " + path);
   };
   app.add_option_function<std::string>("--token-file", read_token, "Require this bearer token")
       ->check(CLI::ExistingFile);

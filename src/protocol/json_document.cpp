@@ -67,6 +67,7 @@ JsonDocument::JsonDocument(std::string_view text) {
   constexpr std::size_t kPadding = 4;
   text_.reserve(text.size() + kPadding);
   text_.append(text).append(kPadding, '\0');
+  if (text.starts_with("\xEF\xBB\xBF")) text_.replace(0, 3, "   ");  // A byte-order mark.
   auto parse = [&](rapidjson::Document& document) {
     constexpr unsigned kFlags = rapidjson::kParseInsituFlag | rapidjson::kParseNanAndInfFlag |
                                 rapidjson::kParseNumbersAsStringsFlag |

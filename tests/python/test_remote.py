@@ -133,6 +133,30 @@ def test_another_kind_of_server_may_answer_in_json_and_close():
         server.shutdown()
 
 
+def test_independent_parts_wait_at_the_same_time():
+    both_asked = threading.Barrier(2, timeout=5)
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            both_asked.wait()
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"outputs":[{"name":"y","datatype":"FP32","shape":[1],"data":[2]}]}')
+
+    graph = rondel.GraphBuilder()
+    x = graph.input("x", [1])
+    parts = [graph.op("Neg", x, name=n, annotation=rondel.Annotation(device=n)) for n in "ab"]
+    graph.output("sum", graph.op("Add", *parts))
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        urls = [f"http://127.0.0.1:{server.server_port}"]
+        backends = {name: rondel.RemoteBackend(urls, name, names={name: "y"}) for name in "ab"}
+        session = rondel.Session(graph.build(), threads=1, backends=backends)
+        assert session.run(None, {"x": [1]})[0] == 4
+        server.shutdown()
+
+
 def test_tls_and_a_token(tmp_path):
     certificate, key = make_certificate(tmp_path)
     (tmp_path / "token").write_text("s3cret")

@@ -313,7 +313,7 @@ def test_sighup_reads_the_repository_again(tmp_path):
 
 def test_tls_and_a_token(protocol, tmp_path):
     certificate, key = make_certificate(tmp_path)
-    (tmp_path / "token").write_text("s3cret\r\n")
+    (tmp_path / "token").write_text("s3cret\r\n", "utf-8-sig")
     flags = ["--tls-cert", certificate, "--tls-key", key, "--token-file", tmp_path / "token"]
     trust = {"root_certificates": str(certificate)}
     if protocol == "http":

@@ -65,6 +65,7 @@ def test_a_sequence_starts_goes_on_and_ends(server):
 
 def test_a_request_without_an_id_keeps_nothing(server):
     assert [server.add(2), server.add(2)] == [2, 2]
+    assert server.call(INFER, json.dumps(tally_request(2), indent=2).encode("utf-8-sig"))[0] == 200
     request = tally_request(2)
     request["inputs"].append({"name": "sum_in", "datatype": "FP32", "shape": [1], "data": [[40]]})
     outputs = server.call(INFER, request)[1]["outputs"]

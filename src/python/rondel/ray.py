@@ -39,9 +39,9 @@ def run(
         try:
             states = session.stream().states
         except Error as error:
-            if not str(error).startswith("cannot stream"):
+            if str(error).startswith("cannot tell which inputs are state"):
                 raise
-            states = {}  # It looks ahead in time, which a whole sequence allows.
+            states = {}  # It cannot be streamed, which a whole sequence does not need.
     elif states:
         session.stream(states)  # So that wrong pairs are refused here, and not on a worker.
     options = {
