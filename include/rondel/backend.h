@@ -20,6 +20,9 @@ class Backend {
   // rondel has all its operators, and the kernel's `outputs` may then be left empty. If
   // not, they are declared as float32 of any shape.
   [[nodiscard]] virtual CustomKernel convert(const Model& part) const = 0;
+
+  // Whether a part's outputs include those that nothing reads, such as an LSTM's final states.
+  [[nodiscard]] virtual bool gives_unused_outputs() const { return true; }
 };
 
 }  // namespace rondel

@@ -97,12 +97,18 @@ bool takes(const Graph& graph, const Node& node, const std::string& name, const 
 
 void cut_for_backend(Graph& graph, const std::string& name,
                      const std::shared_ptr<const Backend>& backend, bool is_default) {
+  const DependencyGraph dependencies = graph.dependencies();
+  const auto is_unused = [&](ValueId value) {
+    return dependencies.is_sink(value) && std::ranges::count(graph.outputs, value) == 0;
+  };
   const Cut cut = cut_graph(
-      graph.dependencies(), graph.outputs,
+      dependencies, graph.outputs,
       [&](OperatorId op) { return takes(graph, graph.nodes[op], name, *backend, is_default); },
       [&](CutGroup& group) {
         std::erase_if(group.inputs,
                       [&](ValueId input) { return graph.constant(input) != nullptr; });
+        if (!backend->gives_unused_outputs() && !std::ranges::all_of(group.outputs, is_unused))
+          std::erase_if(group.outputs, is_unused);
       });
   const auto on_backend = std::make_shared<const Annotation>(Annotation{.device = name});
   std::vector<Node> nodes;
