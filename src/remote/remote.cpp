@@ -153,6 +153,7 @@ class RemoteBackend final : public Backend {
       : replicas_(std::make_shared<Replicas>(options)) {}
 
   [[nodiscard]] bool supports(const NodeInfo& /*node*/) const override { return true; }
+  [[nodiscard]] bool gives_unused_outputs() const override { return false; }
 
   [[nodiscard]] CustomKernel convert(const Model& part) const override {
     return {.start = [replicas = replicas_, boundary = Boundary(part, replicas_->options)](

@@ -68,6 +68,14 @@ def test_a_models_head_runs_remotely(morse_model, tmp_path):
         np.testing.assert_allclose(got, rondel.Session(morse_model).run(None, feeds), atol=1e-6)
 
 
+def test_a_whole_model_runs_remotely_without_its_unused_states(morse_model):
+    feeds = {"signal": X.reshape(-1, 2, 1) / 120}
+    with Server(morse_model) as server:
+        far = rondel.RemoteBackend([f"http://{server.http}"], "morse")
+        got = rondel.Session(morse_model, device="far", backends={"far": far}).run(None, feeds)
+    np.testing.assert_array_equal(got, rondel.Session(morse_model).run(None, feeds))
+
+
 def test_replicas_take_turns(replicas):
     session = negating(*replicas)
     assert [session.run(None, {"x": X})[0][0, 0, 0] for _ in range(4)] == [-1, 1, -1, 1]

@@ -1,6 +1,7 @@
 """Several replicas, with Redis and HAProxy. A paused Redis also holds requests in the queue."""
 
 import contextlib
+import json
 import os
 import signal
 import struct
@@ -28,6 +29,7 @@ from servers import (
 )
 
 pytestmark = needs_server
+SIGNAL = (np.arange(40, dtype=np.float32) % 7 / 8).reshape(1, 2, 20)
 
 
 @pytest.fixture
@@ -206,6 +208,30 @@ def test_a_record_of_format_1_is_read_and_written(tally, redis):
             status, message = server.add(1, "old")
             assert (status, cause in message) == (409, True)
         assert server.add(1, "old", start=True) == 1
+
+
+def test_the_golden_record_is_continued(root, redis):
+    """A server of format 1 wrote it, for SIGNAL's first 11 steps. It must never be made again."""
+    golden = root / "tests" / "golden"
+    for name, value in json.loads((golden / "causal.record.json").read_text()).items():
+        redis.ask("HSET", "rondel/causal/1/golden", name, data=bytes.fromhex(value))
+    with (
+        Server(golden / "causal.onnx", "--state-store", redis.url) as server,
+        tritonclient.http.InferenceServerClient(server.http) as client,
+    ):
+        outputs = [
+            client.infer(
+                "causal",
+                triton_inputs(tritonclient.http, {"x": chunk}),
+                sequence_id="golden",
+                sequence_start=number == 0,
+                parameters={"chunk_number": number},
+            ).as_numpy("y")
+            for number, chunk in enumerate(np.split(SIGNAL, [11], axis=-1))
+        ]
+        assert server.metric("repeated_chunks_total") == 1
+    (whole,) = rondel.Session(golden / "causal.onnx").run(None, {"x": SIGNAL})
+    np.testing.assert_allclose(np.concatenate(outputs), whole, atol=1e-5)
 
 
 def test_a_store_with_a_password(tally, tmp_path):
