@@ -68,6 +68,14 @@ def test_a_models_head_runs_remotely(morse_model, tmp_path):
         np.testing.assert_allclose(got, rondel.Session(morse_model).run(None, feeds), atol=1e-6)
 
 
+def test_a_whole_model_runs_remotely_without_its_unused_states(morse_model):
+    feeds = {"signal": X.reshape(-1, 2, 1) / 120}
+    with Server(morse_model) as server:
+        far = rondel.RemoteBackend([f"http://{server.http}"], "morse")
+        got = rondel.Session(morse_model, device="far", backends={"far": far}).run(None, feeds)
+    np.testing.assert_array_equal(got, rondel.Session(morse_model).run(None, feeds))
+
+
 def test_replicas_take_turns(replicas):
     session = negating(*replicas)
     assert [session.run(None, {"x": X})[0][0, 0, 0] for _ in range(4)] == [-1, 1, -1, 1]
@@ -130,6 +138,30 @@ def test_another_kind_of_server_may_answer_in_json_and_close():
         assert session.run(None, {"x": X[:1, :1]})[0].tolist() == [[[5, 6]]]
         with pytest.raises(rondel.Error, match=r"'y' to be float32 \[3, 20, 2\], got float32 \[1,"):
             session.run(None, {"x": X})
+        server.shutdown()
+
+
+def test_independent_parts_wait_at_the_same_time():
+    both_asked = threading.Barrier(2, timeout=5)
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            both_asked.wait()
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"outputs":[{"name":"y","datatype":"FP32","shape":[1],"data":[2]}]}')
+
+    graph = rondel.GraphBuilder()
+    x = graph.input("x", [1])
+    parts = [graph.op("Neg", x, name=n, annotation=rondel.Annotation(device=n)) for n in "ab"]
+    graph.output("sum", graph.op("Add", *parts))
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        urls = [f"http://127.0.0.1:{server.server_port}"]
+        backends = {name: rondel.RemoteBackend(urls, name, names={name: "y"}) for name in "ab"}
+        session = rondel.Session(graph.build(), threads=1, backends=backends)
+        assert session.run(None, {"x": [1]})[0] == 4
         server.shutdown()
 
 
