@@ -114,10 +114,10 @@ class NetDifferentiator {
     }
     const std::vector<Node>& nodes = net_.body.nodes;
     do {
-      for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-        if (std::ranges::none_of(node->outputs, [&](ValueId v) { return leads[v] && active_[v]; }))
+      for (std::size_t i = nodes.size(); i-- > 0;) {
+        if (std::ranges::none_of(nodes[i].outputs, [&](ValueId v) { return leads[v] && active_[v]; }))
           continue;
-        for (const ValueId input : node->inputs) leads[input] = true;
+        for (const ValueId input : nodes[i].inputs) leads[input] = true;
       }
     } while (cross_states(leads, false));
     std::erase_if(states_, [&](const State& state) {
