@@ -12,6 +12,7 @@
 #include "limit_flags.h"
 #include "rondel/session.h"
 #include "run_command.h"
+#include "serve_command.h"
 #include "stress_command.h"
 
 namespace {
@@ -180,6 +181,7 @@ void add_stress(CLI::App& app, rondel::cli::StressCommand& command) {
 }
 
 int run_app(int argc, char** argv) {
+  if (argc > 1 && std::string_view(argv[1]) == "serve") rondel::cli::become_server(argv + 1);
   CLI::App app("Runs recurrent ONNX models, with their layers overlapped across timesteps.",
                "rondel");
   app.set_version_flag("--version", std::string(rondel::version()));
@@ -192,6 +194,7 @@ int run_app(int argc, char** argv) {
   add_bench(app, bench);
   rondel::cli::StressCommand stress;
   add_stress(app, stress);
+  app.add_subcommand("serve", "Serve models over the Open Inference protocol");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -13,17 +13,21 @@ cases_dep = declare_dependency(
 stress_dep = declare_dependency(
   link_with: static_library(
     'stress',
+    'allocation_scenario.cpp',
     'delays.cpp',
     'device_scenarios.cpp',
     'elsewhere.cpp',
     'executor_scenarios.cpp',
     'failing_allocator.cpp',
-    'failure_scenarios.cpp',
+    'failure_scenario.cpp',
+    'flaky_case.cpp',
     'hashing_net.cpp',
     'run_cases.cpp',
     'session_scenarios.cpp',
     'supervisor.cpp',
     'trial.cpp',
+    # ThreadSanitizer does not model Asio's fences, and its queue has a lock in any case.
+    cpp_args: '-DBOOST_ASIO_DISABLE_FENCED_BLOCK',
     dependencies: [runtime_dep, cases_dep, cuda_headers],
     override_options: get_option('optimization') == '3' ? ['optimization=1'] : [],
   ),

@@ -27,6 +27,7 @@ from rondel._core import (
     push_streams,
     supported_operators,
 )
+from rondel._remote import RemoteBackend
 
 __all__ = [
     "Annotation",
@@ -38,6 +39,7 @@ __all__ = [
     "NetBuilder",
     "NodeInfo",
     "OperatorInfo",
+    "RemoteBackend",
     "Session",
     "State",
     "StepNetBuilder",
@@ -55,6 +57,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("backend", "torch"):  # On demand, since each needs another package.
+    if name in ("backend", "ray", "torch"):  # On demand, since each needs another package.
         return importlib.import_module(f"rondel.{name}")
     raise AttributeError(f"module 'rondel' has no attribute {name!r}")
