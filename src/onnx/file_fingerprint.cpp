@@ -10,7 +10,7 @@ void add_external_tensors(graph::Digest& digest, const rondel_onnx::GraphProto& 
                           TensorReader& tensors) {
   const auto add = [&](const rondel_onnx::TensorProto& tensor) {
     if (tensor.data_location() == rondel_onnx::TensorProto::EXTERNAL)
-      digest.add(tensors.read(tensor).bytes());
+      digest.add(tensors.recall(tensor).bytes());
   };
   for (const auto& tensor : graph.initializer()) add(tensor);
   for (const auto& node : graph.node()) {

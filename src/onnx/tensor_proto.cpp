@@ -86,7 +86,14 @@ Tensor from_external_file(const TensorProto& proto, const TensorType& type,
 
 }  // namespace
 
-Tensor TensorReader::read(const TensorProto& proto) {
+Tensor TensorReader::read(const TensorProto& proto) { return read_[&proto] = convert(proto); }
+
+Tensor TensorReader::recall(const TensorProto& proto) {
+  const auto found = read_.find(&proto);
+  return found != read_.end() ? found->second : convert(proto);
+}
+
+Tensor TensorReader::convert(const TensorProto& proto) {
   const TensorType type{graph::dtype_from_onnx(proto.data_type()),
                         Shape(proto.dims().begin(), proto.dims().end())};
   check_tensor(limits_, type);
