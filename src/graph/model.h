@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -8,6 +9,17 @@
 #include "rondel/tensor_info.h"
 
 namespace rondel::graph {
+
+// A model's file with the elements of its large tensors cut out, since the graph shares those.
+struct FileOutline {
+  struct Cut {
+    Tensor tensor;
+    bool was_float_data = false;  // Rather than raw or external.
+  };
+
+  std::string message;
+  std::map<int, Cut> cuts;  // By their places among all the file's tensors.
+};
 
 // A graph with the names and types that its file declares.
 struct Model {
@@ -18,8 +30,8 @@ struct Model {
   std::vector<TensorInfo> outputs;
   // That of the file that it was loaded from, for as long as it computes the same.
   std::optional<std::uint64_t> file_fingerprint{};
-  // Likewise, what it takes to write that file again. See onnx/save.h.
-  std::shared_ptr<const std::string> file_outline{};
+  // Likewise, what it takes to write that file again.
+  std::shared_ptr<const FileOutline> file_outline{};
 
   [[nodiscard]] std::vector<TensorInfo> required_inputs() const;
 };

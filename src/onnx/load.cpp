@@ -71,8 +71,7 @@ graph::Model load(std::span<const std::byte> bytes,
   TensorReader tensors(folder, limits);
   graph::Model model = import_graph(proto, standard_opset(proto), tensors, limits);
   model.file_fingerprint = fingerprint_of_file(bytes, proto.graph(), {folder, limits});
-  if (!has_functions || parse_model(bytes, proto))
-    model.file_outline = outline_of(proto, {folder, limits});
+  model.file_outline = outline_of(bytes, proto, has_functions, tensors);
   return model;
 }
 

@@ -38,60 +38,77 @@ void set_elements(TensorProto& proto, std::span<const std::byte> bytes) {
   proto.mutable_raw_data()->assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
 }
 
-bool fits_a_file(const rondel_onnx::ModelProto& proto) {
-  return proto.ByteSizeLong() <= std::numeric_limits<int>::max();
+// The outermost initializers come first.
+void visit_tensors(rondel_onnx::ModelProto& proto, TensorVisitor visit) {
+  for (TensorProto& tensor : *proto.mutable_graph()->mutable_initializer()) visit(tensor, true);
+  visit_tensors_within(*proto.mutable_graph()->mutable_node(), visit);
+  for (auto& function : *proto.mutable_functions()) {
+    // An initializer in there has another name in each call.
+    visit_tensors_within(*function.mutable_node(),
+                         [&](TensorProto& tensor, bool) { visit(tensor, false); });
+  }
+}
+
+bool is_worth_cutting(const TensorProto& tensor) {
+  constexpr std::size_t kLeastBytes = 1024;
+  return tensor.data_location() == TensorProto::EXTERNAL ||
+         tensor.raw_data().size() >= kLeastBytes ||
+         (tensor.data_type() == TensorProto::FLOAT &&
+          tensor.float_data_size() * sizeof(float) >= kLeastBytes);
 }
 
 }  // namespace
 
-std::shared_ptr<const std::string> outline_of(rondel_onnx::ModelProto& proto,
-                                              TensorReader tensors) {
-  for (TensorProto& tensor : *proto.mutable_graph()->mutable_initializer()) {
-    if (tensor.has_raw_data() || tensor.data_location() == TensorProto::EXTERNAL)
-      set_elements(tensor, {});
-  }
-  const auto bring_in = [&](TensorProto& tensor, bool /*is_initializer*/) {
-    if (tensor.data_location() == TensorProto::EXTERNAL)
-      set_elements(tensor, tensors.read(tensor).bytes());
-  };
-  visit_tensors_within(*proto.mutable_graph()->mutable_node(), bring_in);
-  for (auto& function : *proto.mutable_functions())
-    visit_tensors_within(*function.mutable_node(), bring_in);
-  return fits_a_file(proto) ? std::make_shared<const std::string>(proto.SerializeAsString())
-                            : nullptr;
+std::shared_ptr<const graph::FileOutline> outline_of(std::span<const std::byte> bytes,
+                                                     rondel_onnx::ModelProto& proto,
+                                                     bool was_expanded, TensorReader& tensors) {
+  rondel_onnx::ModelProto unexpanded;
+  if (was_expanded && !parse_model(bytes, unexpanded)) return nullptr;
+  rondel_onnx::ModelProto& file = was_expanded ? unexpanded : proto;
+  const auto& imported = proto.graph().initializer();
+  const auto outline = std::make_shared<graph::FileOutline>();
+  int count = 0;
+  visit_tensors(file, [&](TensorProto& tensor, bool /*is_initializer*/) {
+    const int place = count++;
+    if (!is_worth_cutting(tensor)) return;
+    try {
+      outline->cuts[place] = {
+          tensors.recall(place < imported.size() ? imported[place] : tensor),
+          !tensor.has_raw_data() && tensor.data_location() != TensorProto::EXTERNAL};
+    } catch (const Error&) {
+      return;  // The model does not use it, so it stays as it is.
+    }
+    set_elements(tensor, {});
+  });
+  outline->message = outline->cuts.empty()
+                         ? std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size())
+                         : file.SerializeAsString();
+  return outline;
 }
 
 std::string file_of(const graph::Model& model, const NamedTensors& replaced) {
+  const graph::FileOutline* outline = model.file_outline.get();
   rondel_onnx::ModelProto proto;
-  if (!model.file_outline || !parse_model(std::as_bytes(std::span(*model.file_outline)), proto))
+  if (outline == nullptr || !parse_model(std::as_bytes(std::span(outline->message)), proto))
     fail(ErrorCode::kUnsupported, "only a model that was loaded from one ONNX file can be saved");
-  std::map<std::string_view, const Tensor*> imported;
-  for (const graph::Value& value : model.graph.values) {
-    if (value.constant) imported[value.name] = &*value.constant;
-  }
-  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
-    if (const std::optional<Tensor>& tensor = model.defaults[i])
-      imported[model.inputs[i].name] = &*tensor;
-  }
   NamedTensors pending = replaced;
-  const auto replace = [&](TensorProto& tensor, bool is_initializer) {
-    if (!is_initializer) return;
-    if (const auto entry = pending.extract(tensor.name()))
-      set_elements(tensor, entry.mapped().bytes());
-  };
-  for (TensorProto& tensor : *proto.mutable_graph()->mutable_initializer()) {
-    if (tensor.has_raw_data() && !replaced.contains(tensor.name()))
-      set_elements(tensor, imported.at(tensor.name())->bytes());
-    replace(tensor, true);
-  }
-  visit_tensors_within(*proto.mutable_graph()->mutable_node(), replace);
+  int count = 0;
+  visit_tensors(proto, [&](TensorProto& tensor, bool is_initializer) {
+    const auto cut = outline->cuts.find(count++);
+    if (is_initializer && pending.contains(tensor.name()))
+      return set_elements(tensor, pending.extract(tensor.name()).mapped().bytes());
+    if (cut == outline->cuts.end()) return;
+    if (!cut->second.was_float_data) return set_elements(tensor, cut->second.tensor.bytes());
+    const std::span<const float> floats = cut->second.tensor.values<float>();
+    tensor.clear_raw_data();
+    tensor.mutable_float_data()->Add(floats.begin(), floats.end());
+  });
   if (!pending.empty()) {
     fail(ErrorCode::kUnsupported, "weight {} lies within a function, so it cannot be saved",
          quote(pending.begin()->first));
   }
-  if (!fits_a_file(proto))
-    fail(ErrorCode::kLimitExceeded, "expected a model of under 2 GiB to save, got {} bytes",
-         proto.ByteSizeLong());
+  if (const std::size_t size = proto.ByteSizeLong(); size > std::numeric_limits<int>::max())
+    fail(ErrorCode::kLimitExceeded, "expected a model of under 2 GiB to save, got {} bytes", size);
   return proto.SerializeAsString();
 }
 

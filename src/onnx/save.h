@@ -14,14 +14,15 @@ class ModelProto;
 
 namespace rondel::onnx {
 
-// The file without the raw elements of its outermost initializers, which the imported model holds,
-// and with any other external data inside it. Null if that is 2 GiB or more. It changes `proto`.
-[[nodiscard]] std::shared_ptr<const std::string> outline_of(rondel_onnx::ModelProto& proto,
-                                                            TensorReader tensors);
+// `proto` is what `bytes` parse to, unless it `was_expanded` since, and `tensors` is the reader
+// that imported it. It is left changed.
+[[nodiscard]] std::shared_ptr<const graph::FileOutline> outline_of(std::span<const std::byte> bytes,
+                                                                   rondel_onnx::ModelProto& proto,
+                                                                   bool was_expanded,
+                                                                   TensorReader& tensors);
 
-// The file of a model that no pass has touched, with `replaced` for the initializers of those
-// names. It holds all of its data. Throws Error if the model has no outline, or the file would be
-// too large.
+// The model's file, with `replaced` for the initializers of those names, and its external data
+// inside it. Throws Error if the model has no outline, or the file would be too large.
 [[nodiscard]] std::string file_of(const graph::Model& model, const NamedTensors& replaced);
 
 // A file that is there already stays until the new one is whole. Throws Error if that fails.

@@ -115,7 +115,8 @@ class NetDifferentiator {
     const std::vector<Node>& nodes = net_.body.nodes;
     do {
       for (std::size_t i = nodes.size(); i-- > 0;) {
-        if (std::ranges::none_of(nodes[i].outputs, [&](ValueId v) { return leads[v] && active_[v]; }))
+        if (std::ranges::none_of(nodes[i].outputs,
+                                 [&](ValueId v) { return leads[v] && active_[v]; }))
           continue;
         for (const ValueId input : nodes[i].inputs) leads[input] = true;
       }

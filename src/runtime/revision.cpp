@@ -9,7 +9,7 @@ namespace rondel::runtime {
 namespace {
 
 graph::Model revised(const Lineage& lineage, const NamedTensors& replaced) {
-  graph::Model model = lineage.model;
+  graph::Model model = lineage.model.contents();
   if (!replaced.empty()) model::replace_weights(model, replaced);
   return model;
 }
@@ -17,7 +17,7 @@ graph::Model revised(const Lineage& lineage, const NamedTensors& replaced) {
 // That of the saved file, so that a snapshot of the revision opens in a session of that.
 std::uint64_t revised_fingerprint(const Lineage& lineage, const NamedTensors& replaced) {
   try {
-    const std::string file = onnx::file_of(lineage.model, replaced);
+    const std::string file = onnx::file_of(lineage.model.contents(), replaced);
     graph::Digest digest;
     digest.add(std::as_bytes(std::span(file)));
     return digest.fingerprint();
@@ -28,18 +28,12 @@ std::uint64_t revised_fingerprint(const Lineage& lineage, const NamedTensors& re
 
 }  // namespace
 
-Revision::Revision(graph::Model model, const SessionOptions& options)
-    : weights_(model::weights_of(model)),
+Revision::Revision(const Model& model, const SessionOptions& options)
+    : weights_(model::weights_of(model.contents())),
       has_engine_(true),
-      engine_(std::make_shared<Engine>(model, options)) {
+      engine_(std::make_shared<Engine>(model.contents(), options)) {
   fingerprint_ = [own = engine_->fingerprint()] { return own; };
-  const auto lineage = std::make_shared<Lineage>();
-  lineage->required_inputs = model.required_inputs();
-  lineage->model = std::move(model);
-  lineage->options = options;
-  lineage->threads = engine_->target().threads;
-  lineage->instruction_set = engine_->target().kernels.name;
-  lineage_ = lineage;
+  lineage_ = std::make_shared<Lineage>(model, options, *engine_);
 }
 
 Revision::Revision(const Revision& earlier, const NamedTensors& weights)
@@ -78,6 +72,6 @@ const std::shared_ptr<const Engine>& Revision::engine() const {
 }
 
 graph::Model Revision::model() const { return revised(*lineage_, replaced_); }
-std::string Revision::file() const { return onnx::file_of(lineage_->model, replaced_); }
+std::string Revision::file() const { return onnx::file_of(lineage_->model.contents(), replaced_); }
 
 }  // namespace rondel::runtime

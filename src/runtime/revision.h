@@ -6,6 +6,7 @@
 #include <mutex>
 #include <string>
 
+#include "rondel/model.h"
 #include "runtime/engine.h"
 #include "runtime/trainers.h"
 
@@ -13,10 +14,17 @@ namespace rondel::runtime {
 
 // What all the revisions of one model share.
 struct Lineage {
-  graph::Model model;  // As it was imported.
+  Lineage(const Model& source, const SessionOptions& given, const Engine& first)
+      : model(source),
+        options(given),
+        required_inputs(first.required_inputs()),
+        threads(first.target().threads),
+        instruction_set(first.target().kernels.name) {}
+
+  Model model;  // As it was imported. Its tensors are shared with the engines'.
   SessionOptions options;
   std::vector<TensorInfo> required_inputs;
-  int threads = 1;
+  int threads;
   std::string_view instruction_set;
   mutable Trainers trainers;
 };
@@ -26,7 +34,7 @@ struct Lineage {
 class Revision {
  public:
   // Throws Error if the model or the options are refused.
-  Revision(graph::Model model, const SessionOptions& options);
+  Revision(const Model& model, const SessionOptions& options);
   // Throws Error unless each is a weight of `earlier`, with the same type and shape.
   Revision(const Revision& earlier, const NamedTensors& weights);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "onnx/load.h"
 #include "onnx/save.h"
 #include "ops/op_table.h"
 #include "runtime/engine.h"
@@ -16,15 +15,13 @@
 namespace rondel {
 
 Session::Session(const std::filesystem::path& onnx_file, const SessionOptions& options)
-    : revision_(std::make_shared<runtime::Revision>(onnx::load_file(onnx_file, options.limits),
-                                                    options)) {}
+    : Session(Model::load(onnx_file, options.limits), options) {}
 
 Session::Session(std::span<const std::byte> onnx_bytes, const SessionOptions& options)
-    : revision_(std::make_shared<runtime::Revision>(onnx::load_bytes(onnx_bytes, options.limits),
-                                                    options)) {}
+    : Session(Model::load(onnx_bytes, options.limits), options) {}
 
 Session::Session(const Model& model, const SessionOptions& options)
-    : revision_(std::make_shared<runtime::Revision>(model.contents(), options)) {}
+    : revision_(std::make_shared<runtime::Revision>(model, options)) {}
 
 const std::shared_ptr<const runtime::Engine>& Session::engine() const {
   return revision_->engine();
@@ -40,7 +37,7 @@ const std::vector<TensorInfo>& Session::get_inputs() const noexcept {
   return revision_->lineage().required_inputs;
 }
 const std::vector<TensorInfo>& Session::get_outputs() const noexcept {
-  return revision_->lineage().model.outputs;
+  return revision_->lineage().model.contents().outputs;
 }
 
 std::vector<Tensor> Session::run(const NamedTensors& feeds) const { return run({}, feeds); }

@@ -61,6 +61,22 @@ def test_a_saved_file_has_the_new_weights_and_all_else_as_it_was(tmp_path, is_ex
     assert [file.name for file in tmp_path.iterdir()] == ["new.onnx"]
 
 
+def test_the_public_models_are_saved_as_they_came(shared_models):
+    for path in shared_models.glob("*/model.onnx"):
+        assert onnx.load_from_string(rondel.Session(path).to_onnx()) == onnx.load(path), path
+
+
+def test_large_tensors_are_saved_as_they_were_stored():
+    net = Net()
+    typed = helper.make_tensor("typed", onnx.TensorProto.FLOAT, [300], net.random(300))
+    net.initializers.append(typed)
+    constants = [
+        net.op("Constant", value=t) for t in (typed, numpy_helper.from_array(net.random(300)))
+    ]
+    model = net.model(net.op("Sum", "typed", net.random(300), *constants)).SerializeToString()
+    assert rondel.Session(model).to_onnx() == model
+
+
 def test_a_built_cell_can_be_trained():
     graph = rondel.GraphBuilder()
     net = graph.step_net()
