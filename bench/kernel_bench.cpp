@@ -29,8 +29,8 @@ struct Probes {
 
   // Returns how many multiply-adds it did.
   [[gnu::always_inline]] static double multiply_add() {
-    float seed = 0.5F;
-    benchmark::DoNotOptimize(seed);
+    // Under GCC 12, DoNotOptimize() can leave a float with other bits, and a denormal is slow.
+    const volatile float seed = 0.5F;
     const Vector x = Vector{} + seed;
     Vector sums[kChains];
     for (int chain = 0; chain < kChains; ++chain) sums[chain] = x * static_cast<float>(chain);
@@ -38,8 +38,9 @@ struct Probes {
 #pragma GCC unroll 12
       for (Vector& sum : sums) sum = sum * x + x;
     }
-    for (const Vector& sum : sums) seed += sum[0] + sum[kLanes - 1];
-    benchmark::DoNotOptimize(seed);
+    float total = 0;
+    for (const Vector& sum : sums) total += sum[0] + sum[kLanes - 1];
+    benchmark::DoNotOptimize(total);
     return kRounds * kChains * kLanes;
   }
 

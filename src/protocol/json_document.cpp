@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 
 #include "protocol/refusal.h"
 #include "rondel/tensor.h"
@@ -60,6 +61,17 @@ class JsonEvents : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonEv
   int depth_ = 0;
 };
 
+// Checking UTF-8 a character at a time would double the time of parsing.
+bool is_ascii(std::string_view text) noexcept {
+  std::uint64_t bits = 0;
+  for (std::uint64_t word = 0; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
+    std::memcpy(&word, text.data(), sizeof word);
+    bits |= word;
+  }
+  for (const unsigned char byte : text) bits |= byte;
+  return (bits & 0x8080808080808080) == 0;
+}
+
 }  // namespace
 
 JsonDocument::JsonDocument(std::string_view text) {
@@ -70,11 +82,14 @@ JsonDocument::JsonDocument(std::string_view text) {
   if (text.starts_with("\xEF\xBB\xBF")) text_.replace(0, 3, "   ");  // A byte-order mark.
   auto parse = [&](rapidjson::Document& document) {
     constexpr unsigned kFlags = rapidjson::kParseInsituFlag | rapidjson::kParseNanAndInfFlag |
-                                rapidjson::kParseNumbersAsStringsFlag |
-                                rapidjson::kParseValidateEncodingFlag;
+                                rapidjson::kParseNumbersAsStringsFlag;
     rapidjson::InsituStringStream stream(text_.data());
     JsonEvents events(document);
-    const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, events);
+    rapidjson::Reader reader;
+    const rapidjson::ParseResult result =
+        is_ascii(text)
+            ? reader.Parse<kFlags>(stream, events)
+            : reader.Parse<kFlags | rapidjson::kParseValidateEncodingFlag>(stream, events);
     if (events.is_too_deep())
       throw Refusal(Status::kBadRequest, "the JSON is nested more than {} deep", kMaxJsonDepth);
     if (result.IsError()) {

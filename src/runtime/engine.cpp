@@ -13,9 +13,6 @@
 namespace rondel::runtime {
 namespace {
 
-// Each probe starts again from the inputs, so their number is bounded.
-constexpr std::size_t kMostProbes = 64;
-
 kernels::Precision precision_from_name(std::string_view name) {
   constexpr std::array<std::string_view, 4> kNames{"fp32", "f16", "bf16", "int8"};
   const auto* found = std::ranges::find(kNames, name);
@@ -74,10 +71,7 @@ std::shared_ptr<const Plan> Engine::resolve(PlanRequest& request, const ops::Run
       plan = std::move(copy);
     }
     if (!plan->is_probe) return plan;
-    if (request.answers.size() == kMostProbes) {
-      fail(ErrorCode::kLimitExceeded,
-           "more than {} shapes or branches depend on the inputs' values", kMostProbes);
-    }
+    check_room_for_probe(request.answers.size(), "the inputs'");
     const std::vector<Tensor> found = execute(*plan, request.inputs, context);
     request.answers.push_back(plan->loop ? plan->loop->run(found, request.loop_results, context)
                                          : found[0]);

@@ -57,7 +57,6 @@ std::shared_ptr<const LoopRunner::PassPlan> LoopRunner::plan_for(
 }
 
 ops::Bundle<Tensor> LoopRunner::run_pass(const ops::Bundle<Tensor>& arguments, Run& run) const {
-  constexpr std::size_t kMostProbes = 64;
   Shape key;
   key.reserve(64);
   describe(arguments, key);
@@ -86,10 +85,7 @@ ops::Bundle<Tensor> LoopRunner::run_pass(const ops::Bundle<Tensor>& arguments, R
       run.passes_left -= plan->cost_in_passes;
       return {plan->forms, std::move(outputs)};
     }
-    if (answers.size() == kMostProbes) {
-      fail(ErrorCode::kLimitExceeded, "more than {} shapes or branches depend on the pass's values",
-           kMostProbes);
-    }
+    check_room_for_probe(answers.size(), "the pass's");
     const std::span<const std::byte> answer =
         answers.emplace_back(plan->loop ? plan->loop->run(outputs, inner_results, run) : outputs[0])
             .bytes();
@@ -115,6 +111,13 @@ Tensor LoopRunner::run(const std::vector<Tensor>& inputs, std::vector<Tensor>& r
   const FlushDenormals mode;
   Run shared{context, loop_->most_passes()};
   return run(inputs, results, shared);
+}
+
+void check_room_for_probe(std::size_t probes, std::string_view whose_values) {
+  constexpr std::size_t kMostProbes = 64;
+  if (probes < kMostProbes) return;
+  fail(ErrorCode::kLimitExceeded, "more than {} shapes or branches depend on {} values",
+       kMostProbes, whose_values);
 }
 
 void check_run_memory(const Program& program, const std::vector<TensorType>& outputs,

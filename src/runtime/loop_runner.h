@@ -40,6 +40,9 @@ class LoopRunner {
   mutable std::map<Shape, std::shared_ptr<const PassPlan>> plans_;
 };
 
+// Throws Error if there have been too many. Each starts again from the inputs, or from a pass's.
+void check_room_for_probe(std::size_t probes, std::string_view whose_values);
+
 // Throws Error if a run of the program, with outputs of these types, would be over the limit.
 void check_run_memory(const Program& program, const std::vector<TensorType>& outputs,
                       const Limits& limits);

@@ -111,6 +111,7 @@ def test_a_simulation_is_labelled_and_obeys_its_bounds(model):
         (1, 32, 1, 1536, "a split batch"),
     ],
 )
+@pytest.mark.heavy
 def test_the_plan_suits_the_shape_on_any_cores(tmp_path, cores, layers, units, steps, batch, plan):
     model = stack(tmp_path / "model.onnx", layers, units)
     size = ["--steps", str(steps), "--batch", str(batch)]

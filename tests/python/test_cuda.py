@@ -130,6 +130,7 @@ def test_the_command_runs_on_a_device(morse_model, tmp_path):
     np.testing.assert_equal(got, session.run(None, SIGNAL)[0])
 
 
+@pytest.mark.heavy
 def test_gpu_check_reuses_its_bundle_and_goes_on_after_a_failure(
     root, build_folder, morse_model, tmp_path
 ):

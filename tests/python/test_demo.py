@@ -14,6 +14,7 @@ def demo(root):
     return call
 
 
+@pytest.mark.heavy
 def test_it_reads_the_message(demo, morse_model):
     printed = demo().stdout
     sent, read = (re.search(rf"^{word} +(.+)$", printed, re.M)[1] for word in ("sent", "read"))

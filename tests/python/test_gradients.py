@@ -443,6 +443,7 @@ def test_float16_has_float16_gradients():
     assert (found[x].dtype, found[x].tolist(), found[w].tolist()) == (np.float16, [6, 8], [1, 2])
 
 
+@pytest.mark.heavy
 def test_checkpoints_fit_where_a_whole_tape_does_not(morse_model):
     feeds = {"signal": np.random.default_rng(0).random((6400, 1, 1), np.float32)}
     given = {"probabilities": np.float32(np.arange(6400 * 38) % 7).reshape(-1, 1, 38)}

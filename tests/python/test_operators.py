@@ -204,6 +204,21 @@ def test_layout(seed):
     )
 
 
+@pytest.mark.parametrize("rows", [3, 4, 5, 66])
+def test_transpositions_and_short_rows_of_every_width(rows):
+    net = Net()
+    outputs = []
+    for columns in [*range(1, 10), 64, 65, 131]:
+        x = net.x(2, rows, columns)
+        backwards = net.op("Slice", x, ints(-1), ints(INT64.min), ints(1), ints(-1))
+        outputs += [
+            net.op("Transpose", x, perm=[0, 2, 1]),
+            net.op("Concat", x, backwards, axis=2),
+            net.op("Slice", x, ints(1), ints(columns), ints(2)),
+        ]
+    net.check(*outputs)
+
+
 @pytest.mark.parametrize(
     ("shape", "asked", "result"),
     [

@@ -73,6 +73,7 @@ def test_a_crash_is_reported_with_a_command_that_runs(morse_model, tmp_path):
     assert stress(*shlex.split(replay)[2:], "--seconds", 0).returncode == 0
 
 
+@pytest.mark.heavy
 def test_the_watchdog_reports_a_run_that_makes_no_progress(morse_model, tmp_path):
     np.savez(tmp_path / "long.npz", signal=np.zeros((10_000, 16, 1), np.float32))
     given = ["--model", morse_model, "--inputs", tmp_path / "long.npz"]

@@ -13,7 +13,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import rondel
-from onnx_models import SANITIZED, Net, assert_close, ints
+from onnx_models import Net, assert_close, ints
 
 SIGNAL = {"signal": np.random.default_rng(0).random((12, 1, 1), np.float32)}
 
@@ -190,7 +190,7 @@ def test_what_cannot_be_saved_is_refused(morse_model, tmp_path):
         rondel.Session(rondel.compose(model, model, {}, "second/")).to_onnx()
 
 
-@pytest.mark.skipif(SANITIZED, reason="it would take a minute")
+@pytest.mark.heavy
 def test_the_example_fine_tunes_the_demo(root, tmp_path):
     script = root / "examples" / "demo" / "fine_tune.py"
     command = [sys.executable, script, tmp_path / "tuned.onnx", "--updates", "60"]
