@@ -59,6 +59,7 @@ void starve_pushes(Trial& trial) {
   const Session session(c.model, random_options(trial.dice));
   std::vector<Stream> streams(trial.dice.pick(1, 5), session.stream({}));
   std::vector<Stream*> all;
+  all.reserve(streams.size());
   for (Stream& stream : streams) all.push_back(&stream);
   for (const NamedTensors& chunk : c.chunks) {
     const std::vector<NamedTensors> feeds(all.size(), chunk);

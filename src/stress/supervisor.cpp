@@ -127,6 +127,7 @@ ScenarioResult Results::total() const {
 
 std::vector<std::string> scenario_names() {
   std::vector<std::string> names;
+  names.reserve(std::size(kScenarios));
   for (const Scenario& scenario : kScenarios) names.emplace_back(scenario.name);
   return names;
 }
