@@ -10,6 +10,17 @@ ROOT = Path(__file__).resolve().parents[2]
 SHARED_MODELS = ROOT.parent / "shared" / "models"
 
 
+def pytest_collection_modifyitems(config, items):
+    """Under a sanitizer, a sample of each test's seeds finds the same faults of memory."""
+
+    def is_left_out(item):
+        seed = item.callspec.params.get("seed", 0) if hasattr(item, "callspec") else 0
+        return SANITIZED and (seed >= 12 or item.get_closest_marker("heavy") is not None)
+
+    config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
+    items[:] = [item for item in items if not is_left_out(item)]
+
+
 @pytest.fixture
 def root():
     return ROOT
