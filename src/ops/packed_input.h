@@ -63,10 +63,10 @@ class PackedInput {
   }
 
  private:
-  // A smaller matrix stays in L1, and narrowing it would cost accuracy and gain no time. The rule
-  // looks at the weights alone, so that neither the batch nor the threads change a result.
+  // Narrowing a small matrix adds as much error as narrowing a large one, and saves little time.
+  // The rule looks at the weights alone, so that neither the batch nor the threads change a result.
   static constexpr Index kLeastNarrowDepth = 32;
-  static constexpr Index kLeastNarrowWeights = 8192;
+  static constexpr Index kLeastNarrowWeights = 16384;
 
   int input_ = -1;
   bool comes_packed_ = false;

@@ -11,6 +11,8 @@ from test_real_models import MODELS, STREAMING, run_by_name
 
 # As a share of the output's largest value, or of 1 if that is larger.
 TOLERANCES = {"f16": 5e-3, "bf16": 3e-2, "int8": 5e-2}
+# In int8 the instruction sets round differently. The scalar kernels round as those for VNNI do.
+ROUNDINGS = [("f16", ""), ("bf16", ""), *(("int8", isa) for isa in INSTRUCTION_SETS)]
 
 
 def error(got, wanted):
@@ -22,10 +24,10 @@ def run(net, output, **options):
 
 
 def layer(kind, batch, **attributes):
-    net, units, rows = Net(), 100, 100 * {"LSTM": 4, "GRU": 3, "RNN": 1}[kind]
-    weights = [net.random(2, rows, n, scale=0.05) for n in (83, units)]
+    net, units, rows = Net(), 140, 140 * {"LSTM": 4, "GRU": 3, "RNN": 1}[kind]
+    weights = [net.random(2, rows, n, scale=0.05) for n in (123, units)]
     lengths = np.array(net.between(1, 9, batch), np.int32)
-    operands = net.x(9, batch, 83), *weights, net.random(2, 2 * rows, scale=0.1), lengths
+    operands = net.x(9, batch, 123), *weights, net.random(2, 2 * rows, scale=0.1), lengths
     return net, net.op(kind, *operands, hidden_size=units, direction="bidirectional", **attributes)
 
 
@@ -53,8 +55,8 @@ def test_a_layer_is_close_and_its_bits_do_not_depend_on_threads(
 @pytest.mark.parametrize("precision", TOLERANCES)
 def test_small_or_fed_weights_stay_float(precision):
     net = Net()
-    small = net.op("MatMul", net.x(3, 40), net.random(40, 100))
-    y = net.op("MatMul", small, net.x(100, 100))
+    small = net.op("MatMul", net.x(3, 127), net.random(127, 128))
+    y = net.op("MatMul", small, net.x(128, 128))
     np.testing.assert_array_equal(run(net, y, precision=precision), run(net, y))
 
 
@@ -89,17 +91,19 @@ def test_an_unknown_precision_lists_the_choices(morse_model):
         rondel.Session(morse_model, precision="fp8")
 
 
-@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize(("precision", "isa"), ROUNDINGS)
 @pytest.mark.parametrize("name", MODELS)
-def test_real_models_stay_within_the_tolerance(shared_models, name, precision):
+def test_real_models_stay_within_the_tolerance(shared_models, name, precision, isa, monkeypatch):
+    monkeypatch.setenv("RONDEL_ISA", isa)
     got = run_by_name(shared_models / name, precision=precision)
     for output, wanted in np.load(shared_models / name / "expected.npz").items():
         assert error(got[output], wanted) < TOLERANCES[precision], output
 
 
-@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize(("precision", "isa"), ROUNDINGS)
 @pytest.mark.parametrize("name", STREAMING)
-def test_the_error_does_not_build_up_in_a_stream(shared_models, name, precision):
+def test_the_error_does_not_build_up_in_a_stream(shared_models, name, precision, isa, monkeypatch):
+    monkeypatch.setenv("RONDEL_ISA", isa)
     folder = shared_models / name
     stored = np.load(folder / "stream.npz")
     session = rondel.Session(folder / "model.onnx", precision=precision)
