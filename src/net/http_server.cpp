@@ -102,6 +102,11 @@ class HttpServer::Connection final : public Exchange,
   }
   [[nodiscard]] std::string_view body() const override { return reader_.parser().get().body(); }
 
+  void drop_content() override {
+    reader_.parser().get().clear();
+    std::string().swap(reader_.parser().get().body());
+  }
+
   void respond(const HttpResponse& response) override {
     compose(response, method() != "HEAD");
     asio::post(listener_.io, [self = shared_from_this()] {

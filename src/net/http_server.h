@@ -28,6 +28,9 @@ class Exchange {
   // Empty if there is none.
   [[nodiscard]] virtual std::string_view header(std::string_view name) const = 0;
   [[nodiscard]] virtual std::string_view body() const = 0;
+  // Frees the headers and the body. Under load, the next request then finds that memory in the
+  // cache.
+  virtual void drop_content() = 0;
   virtual void respond(const HttpResponse& response) = 0;
 };
 

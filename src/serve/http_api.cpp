@@ -131,6 +131,7 @@ void HttpApi::infer(const Route& route, const ExchangePtr& exchange) {
   if (const std::string_view encoding = encoding_of(*exchange); !encoding.empty())
     body = plain = inflated(body, encoding, service_.options.listening.max_body_bytes);
   job->request = protocol::read_request(body, exchange->header(protocol::kJsonLengthHeader));
+  exchange->drop_content();
   model->submit(std::move(job));
 }
 
