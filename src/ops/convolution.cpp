@@ -67,7 +67,7 @@ ValueId convolve_as_rows(Builder& b, ValueId x, ValueId weights, ValueId bias,
     moves.insert(moves.begin(), {1, {images * positions * depth}, 0, {0}, 0, {1}});
   const ValueId rows = rearrange(b, {x, b.scalar(0)}, std::move(moves), {images, positions, depth});
   const ValueId matrix = reshape(b, weights, {b.shape(weights)[0], depth});
-  return transpose(b, linear(b, rows, matrix, bias), {0, 2, 1});
+  return transpose(b, filter_windows(b, rows, matrix, bias), {0, 2, 1});
 }
 
 ValueId convolve_patches(Builder& b, ValueId x, ValueId weights, ValueId bias,

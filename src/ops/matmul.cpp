@@ -38,6 +38,22 @@ Values lower_gemm(Site& op) {
 constexpr std::array kMatmulRows{OpDef{"Gemm", 3, lower_gemm, "alpha beta transA transB"},
                                  OpDef{"MatMul", 2, lower_matmul}};
 
+ValueId emit_linear(Builder& b, MatMul op, ValueId x, ValueId weights, ValueId bias) {
+  op.b_is_transposed = true;
+  const Shape shape = b.shape(weights);
+  const Index columns =
+      op.gates > 0 ? gate_layout(shape, op.gates, b.target().kernels.lanes).columns : shape[0];
+  op.has_bias = bias != kAbsent;
+  Values inputs = op.has_bias ? Values{x, weights, bias} : Values{x, weights};
+  op.division = division_for(b, inputs);
+  // A gradient would multiply the rows that were skipped by zero, which does not clear a NaN.
+  op.has_mask =
+      b.origin.mask != kAbsent && op.division.scheme == Scheme::kNone && !b.target().for_gradients;
+  if (op.has_mask) inputs.push_back(b.origin.mask);
+  return b.emit(op, std::move(inputs),
+                {DType::kFloat32, with_extent(b.shape(x), b.rank(x) - 1, columns)});
+}
+
 }  // namespace
 
 Kernel MatMul::compile(const Signature& node, const Target& target) const {
@@ -130,20 +146,14 @@ ValueId matmul(Builder& b, ValueId x, ValueId y, bool y_is_transposed) {
 ValueId linear(Builder& b, ValueId x, ValueId weights, ValueId bias, Index gates) {
   if (b.dtype(x) != DType::kFloat32) return add(b, matmul(b, x, weights, true), bias);
   MatMul op;
-  op.b_is_transposed = true;
   op.gates = gates;
-  const Shape shape = b.shape(weights);
-  const Index columns =
-      gates > 0 ? gate_layout(shape, gates, b.target().kernels.lanes).columns : shape[0];
-  op.has_bias = bias != kAbsent;
-  Values inputs = op.has_bias ? Values{x, weights, bias} : Values{x, weights};
-  op.division = division_for(b, inputs);
-  // A gradient would multiply the rows that were skipped by zero, which does not clear a NaN.
-  op.has_mask =
-      b.origin.mask != kAbsent && op.division.scheme == Scheme::kNone && !b.target().for_gradients;
-  if (op.has_mask) inputs.push_back(b.origin.mask);
-  return b.emit(op, std::move(inputs),
-                {DType::kFloat32, with_extent(b.shape(x), b.rank(x) - 1, columns)});
+  return emit_linear(b, op, x, weights, bias);
+}
+
+ValueId filter_windows(Builder& b, ValueId windows, ValueId filters, ValueId bias) {
+  MatMul op;
+  op.has_filters = true;
+  return emit_linear(b, op, windows, filters, bias);
 }
 
 kernels::WeightLayout gate_layout(const Shape& weights, Index gates, Index lanes) {

@@ -27,6 +27,9 @@ struct MatMul final : ActivatedPrimitive {
   // The last input is a bool for each row of `a`. Rows where it is false are skipped, and their
   // outputs unspecified. Not with a division or an activation.
   bool has_mask = false;
+  // The columns are a convolution's filters. One that rejects a loud band of a signal would give
+  // back the rounding of that band, so they are never narrowed to int8.
+  bool has_filters = false;
 
   Division division;
   bool b_is_transposed = false;  // It is [..., columns, depth].
@@ -43,6 +46,8 @@ ValueId matmul(Builder& b, ValueId x, ValueId y, bool y_is_transposed = false);
 // x · weightsᵀ + bias, with weights of [columns, depth]. For float32 the bias may be absent. It
 // takes its mask from the builder's origin.
 ValueId linear(Builder& b, ValueId x, ValueId weights, ValueId bias, Index gates = 0);
+// The same for a convolution's windows and filters, in float32.
+ValueId filter_windows(Builder& b, ValueId windows, ValueId filters, ValueId bias);
 
 // How a cell's weights of [gates · units, depth] are packed.
 [[nodiscard]] kernels::WeightLayout gate_layout(const Shape& weights, Index gates, Index lanes);

@@ -12,6 +12,14 @@
 namespace rondel::ops {
 namespace {
 
+kernels::Precision wanted_precision(const MatMul& op, const Signature& node, const Target& target) {
+  using kernels::Precision;
+  // A product of two constants is done once, so it has nothing to gain from narrow weights.
+  if (node.constant(0) != nullptr && op.gates == 0) return Precision::kFp32;
+  return op.has_filters && target.precision == Precision::kInt8 ? Precision::kF16
+                                                                : target.precision;
+}
+
 class MatMulKernel {
  public:
   MatMulKernel(const MatMul& op, const Signature& node, const Target& target, Kernel& kernel)
@@ -31,10 +39,8 @@ class MatMulKernel {
                                           broadcast_strides(b_batch, batch), dense_strides(batch)});
     }
     const kernels::WeightLayout layout = op.layout(node, kernels_->lanes);
-    // A product of two constants is done once, so it has nothing to gain from narrow weights.
-    const bool exact = node.constant(0) != nullptr && op.gates == 0;
     weights_ = PackedInput(node, target, 1, layout, matrices, kernel.scratch_bytes,
-                           exact ? kernels::Precision::kFp32 : target.precision);
+                           wanted_precision(op, node, target));
     gemm_ = kernels_->gemm_for(weights_.precision());
     if (division_.scheme != Scheme::kNone) {
       divided_rows_ = node.in(0).shape[division_.axis];

@@ -77,6 +77,12 @@ def test_a_sparse_matrix_does_not_drown_small_inputs_in_int8():
     np.testing.assert_array_equal(run(net, y, precision="int8"), x)
 
 
+def test_a_filter_bank_is_not_narrowed_to_int8():
+    net = Net()
+    y = net.op("Conv", net.x(1, 1, 512), net.random(128, 1, 256), strides=[128])
+    np.testing.assert_array_equal(run(net, y, precision="int8"), run(net, y, precision="f16"))
+
+
 @pytest.mark.parametrize("precision", TOLERANCES)
 def test_nan_reaches_only_its_own_row(precision):
     net = Net()
