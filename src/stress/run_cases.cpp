@@ -57,6 +57,8 @@ void run_case(const Options& options, int scenario, const UserModel* model, Boar
 }  // namespace
 
 int run_cases(const Options& options, std::vector<int> scenarios, Board& board) {
+  // Left to adapt, this lets each thread's heap keep up to 64 MiB that malloc_trim() cannot reach.
+  mallopt(M_TRIM_THRESHOLD, 128 << 10);  // NOLINT(concurrency-mt-unsafe): no thread has started.
   install_inspector();
   std::optional<UserModel> model;
   try {
