@@ -1,3 +1,4 @@
+ignorelist = '-fsanitize-ignorelist=' + meson.current_source_dir() / 'ubsan_ignore.txt'
 protocol_dep = declare_dependency(
   link_with: static_library(
     'protocol',
@@ -6,6 +7,7 @@ protocol_dep = declare_dependency(
     'read_body.cpp',
     'refusal.cpp',
     'write_body.cpp',
+    cpp_args: get_option('b_sanitize') == 'none' ? [] : cpp.get_supported_arguments(ignorelist),
     include_directories: [public_headers, private_headers],
     dependencies: [fmt, rapidjson],
     override_options: serving_optimization,
