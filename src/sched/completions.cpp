@@ -6,6 +6,17 @@
 #include "sched/inspector.h"
 
 namespace rondel::sched {
+namespace {
+
+std::exception_ptr error_for_dropping() noexcept {
+  try {
+    fail(ErrorCode::kOperatorFailed, "its completion was dropped without being called");
+  } catch (...) {  // That, or a lack of memory for it.
+    return std::current_exception();
+  }
+}
+
+}  // namespace
 
 class Completions::Ticket {
  public:
@@ -21,14 +32,8 @@ class Completions::Ticket {
 
   ~Ticket() {
     if (reported_.test(std::memory_order_relaxed)) return;  // Relaxed: this is the last owner.
-    try {
-      report(thrown ? thrown
-                    : std::make_exception_ptr(
-                          Error(ErrorCode::kOperatorFailed,
-                                "its completion was dropped without being called")));
-    } catch (const std::bad_alloc&) {
-      report(std::current_exception());
-    }
+    // Moved, so that two threads never hold one exception object.
+    report(thrown ? std::move(thrown) : error_for_dropping());
   }
 
   void report(std::exception_ptr error) noexcept {

@@ -34,8 +34,11 @@ void start_step(Script& script, const Operands& io, Completion done) {
     halve(io);
     script.at_work.fetch_sub(1, std::memory_order_relaxed);
     if (mishap == Mishap::kDrop) return;
-    done(mishap == Mishap::kFailLate ? std::make_exception_ptr(std::runtime_error("as planned"))
-                                     : nullptr);
+    // Made first, since a copy of its text that outlived the call would look like a race.
+    std::exception_ptr error;
+    if (mishap == Mishap::kFailLate)
+      error = std::make_exception_ptr(std::runtime_error("as planned"));
+    done(std::move(error));
   });
   if (mishap == Mishap::kThrowAndFinishLate) throw std::runtime_error("as planned");
 }

@@ -178,8 +178,10 @@ TEST(CustomOperator, AFailureNamesTheNodeStepAndCauseAndTheNextRunIsClean) {
     const char* cause;
   };
   const auto late = [&](const Operands&, const Completion& done) {
-    boost::asio::post(handlers,
-                      [done] { done(std::make_exception_ptr(std::runtime_error("timed out"))); });
+    boost::asio::post(handlers, [done] {
+      auto error = std::make_exception_ptr(std::runtime_error("timed out"));
+      done(std::move(error));
+    });
   };
   for (const Case& c :
        {Case{late, "timed out"},
