@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/integers.h"
 #include "sched/hazards.h"
 
 namespace rondel::cuda {

@@ -1,6 +1,7 @@
 // A Loop as a step net. Its body is lowered once, and then made into what a Scan's would have been.
 #include <utility>
 
+#include "base/fail.h"
 #include "ops/indexing.h"
 #include "ops/loop.h"
 #include "ops/loop_spec.h"

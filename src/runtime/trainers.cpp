@@ -1,5 +1,7 @@
 #include "runtime/trainers.h"
 
+#include <utility>
+
 #include "base/fail.h"
 #include "model/nodes.h"
 #include "model/weights.h"
