@@ -33,9 +33,49 @@ serving = grpc.found() and hiredis.found() and openssl.found() and rapidjson.fou
 serving_optimization = get_option('optimization') == '3' ? ['optimization=2'] : []
 
 public_headers = include_directories('include')
+private_headers = include_directories('src')
 
+# Each folder uses only those before it; docs/architecture.md has the table, and a test checks it.
+subdir('src/base')
+subdir('src/kernels')
+subdir('src/sched')
+subdir('src/graph')
+subdir('src/ir')
+subdir('src/primitives')
+subdir('src/onnx')
+subdir('src/passes')
+subdir('src/autodiff')
+subdir('src/model')
+subdir('src/streaming')
+subdir('src/compile')
 subdir('cuda')
-subdir('src')
+subdir('src/session')
+if serving
+  subdir('src/net')
+  subdir('src/protocol')
+endif
+subdir('src/remote')
+subdir('src/bindings/c')
+
+# The library as its users see it: the public headers, and no others.
+rondel_dep = declare_dependency(
+  include_directories: public_headers,
+  dependencies: [
+    remote_dep.partial_dependency(links: true, link_args: true),
+    c_api_dep.partial_dependency(links: true, link_args: true),
+  ],
+)
+meson.override_dependency('rondel', rondel_dep)
+
+subdir('src/tools/stress')
+if serving
+  subdir('src/tools/serve')
+endif
+subdir('src/tools/cli')
+if get_option('python')
+  subdir('src/bindings/python')
+endif
+
 subdir('packaging')
 if get_option('tests')
   if get_option('benchmarks')

@@ -10,7 +10,7 @@
 
 #include "base/flush_denormals.h"
 #include "kernels/narrow.h"
-#include "ops/weight_cache.h"
+#include "primitives/weight_cache.h"
 
 namespace rondel::kernels {
 namespace {

@@ -1,5 +1,5 @@
 // From a session's options to its device.
-#include "runtime/accelerator.h"
+#include "cuda/accelerator.h"
 
 #include <charconv>
 
@@ -11,7 +11,7 @@ namespace rondel {
 namespace cuda {
 namespace {
 
-constexpr int kMostStreams = 32;
+constexpr int kMaxStreams = 32;
 
 void check_options(const SessionOptions& options) {
   if (options.precision != "fp32") {
@@ -19,14 +19,14 @@ void check_options(const SessionOptions& options) {
          quote(options.device), quote(options.precision));
   }
   const CudaOptions& own = options.cuda;
-  if (own.streams < 1 || own.streams > kMostStreams) {
-    fail(ErrorCode::kInvalidArgument, "expected 1 to {} CUDA streams, got {}", kMostStreams,
+  if (own.streams < 1 || own.streams > kMaxStreams) {
+    fail(ErrorCode::kInvalidArgument, "expected 1 to {} CUDA streams, got {}", kMaxStreams,
          own.streams);
   }
-  if (own.block_steps < 0 || own.block_steps > kMostBlockSteps) {
+  if (own.block_steps < 0 || own.block_steps > kMaxBlockSteps) {
     fail(ErrorCode::kInvalidArgument,
          "expected 1 to {} steps in a CUDA block, or 0 for the planner's choice, got {}",
-         kMostBlockSteps, own.block_steps);
+         kMaxBlockSteps, own.block_steps);
   }
 }
 
@@ -55,7 +55,7 @@ class CudaAccelerator final : public runtime::Accelerator {
       : name_(options.device),
         session_(std::make_shared<DeviceSession>(open_device(options), options.cuda)) {}
 
-  void place(graph::Graph& optimised, const ops::Target& target) const override {
+  void place(ir::Graph& optimised, const ops::Target& target) const override {
     cut_for_device(optimised, session_, name_, target.kernels.lanes);
   }
 
@@ -72,8 +72,7 @@ StreamAssignment stream_assignment_from_name(std::string_view name) {
       position_of(name, {"layer", "timestep"}, "a stream assignment"));
 }
 
-std::shared_ptr<const runtime::Accelerator> runtime::open_accelerator(
-    const SessionOptions& options) {
+std::shared_ptr<const runtime::Accelerator> cuda::open_accelerator(const SessionOptions& options) {
   if (Annotation{.device = options.device}.device_type() != DeviceType::kCuda) return nullptr;
   cuda::check_options(options);
   return std::make_shared<cuda::CudaAccelerator>(options);

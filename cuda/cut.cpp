@@ -4,17 +4,17 @@
 #include <map>
 
 #include "base/fail.h"
+#include "compile/accelerator.h"
 #include "cuda/split_net.h"
 #include "cuda/translate.h"
-#include "ops/movement.h"
+#include "primitives/movement.h"
 #include "rondel/cutting.h"
-#include "runtime/accelerator.h"
 
 namespace rondel::cuda {
 namespace {
 
-using graph::Graph;
-using graph::Node;
+using ir::Graph;
+using ir::Node;
 
 // The least that a round trip to the device takes, for the CPU's planner.
 constexpr double kRoundTripNs = 20'000;
@@ -46,7 +46,7 @@ class ProgramPart final : public runtime::DevicePart {
 };
 
 bool only_moves(const Node& node) {
-  const auto* net = node.as<graph::StepNet>();
+  const auto* net = node.as<ir::StepNet>();
   return net != nullptr ? std::ranges::all_of(net->body.nodes, only_moves)
                         : node.as<ops::Movement>() != nullptr;
 }
@@ -54,8 +54,8 @@ bool only_moves(const Node& node) {
 // The group as a graph of its own, which takes over its constants.
 Graph extract(const Graph& whole, CutGroup& group) {
   Graph part;
-  std::map<graph::ValueId, graph::ValueId> renamed;
-  const auto rename = [&](graph::ValueId value) {
+  std::map<ir::ValueId, ir::ValueId> renamed;
+  const auto rename = [&](ir::ValueId value) {
     const auto [entry, is_new] = renamed.try_emplace(value, static_cast<int>(part.values.size()));
     if (is_new) part.values.push_back(whole.values[value]);
     return entry->second;
@@ -100,16 +100,16 @@ class DeviceCutter {
     return !translate(graph, node, lanes_).empty();
   }
 
-  [[nodiscard]] static bool may_leave_cpu(const Node& node, const graph::StepNet& net) {
+  [[nodiscard]] static bool may_leave_cpu(const Node& node, const ir::StepNet& net) {
     return net.steps > 0 && !(node.annotation && node.annotation->device == "cpu");
   }
 
   [[nodiscard]] bool supports(const Graph& graph, const Node& node) const {
-    const auto* net = node.as<graph::StepNet>();
+    const auto* net = node.as<ir::StepNet>();
     if (net == nullptr) return supports_primitive(graph, node);
     const Graph& body = net->body;
-    const auto fits = [&](graph::ValueId value) {
-      return body.type(value).bytes() > 0 && body.type(value).bytes() <= kMostOperandBytes;
+    const auto fits = [&](ir::ValueId value) {
+      return body.type(value).bytes() > 0 && body.type(value).bytes() <= kMaxOperandBytes;
     };
     return may_leave_cpu(node, *net) && std::ranges::all_of(body.inputs, fits) &&
            std::ranges::all_of(body.outputs, fits) &&
@@ -122,7 +122,7 @@ class DeviceCutter {
   void divide_nested(Graph& graph) {
     std::vector<Node> nodes;
     for (Node& node : graph.nodes) {
-      const auto* net = node.as<graph::StepNet>();
+      const auto* net = node.as<ir::StepNet>();
       if (net != nullptr && may_leave_cpu(node, *net) && !supports(graph, node)) {
         const auto in_body = [&](const Node& inner) {
           return supports_primitive(net->body, inner);
@@ -130,8 +130,8 @@ class DeviceCutter {
         std::ranges::move(split_net(graph, node, in_body), std::back_inserter(nodes));
         continue;
       }
-      if (const auto* old = node.as<graph::Branches>()) {
-        auto branches = std::make_shared<graph::Branches>(*old);
+      if (const auto* old = node.as<ir::Branches>()) {
+        auto branches = std::make_shared<ir::Branches>(*old);
         cut(branches->if_true);
         cut(branches->if_false);
         node.operation = std::move(branches);

@@ -10,16 +10,16 @@
 namespace rondel::cuda {
 namespace {
 
-using graph::Flow;
+using ir::Flow;
 using runtime::Buffer;
 
-constexpr Index kMostSlotBytes = 64 << 20;  // One slot of all a net's rings together.
+constexpr Index kMaxSlotBytes = 64 << 20;  // One slot of all a net's rings together.
 // What a task costs beside its steps, in steps: its products, its copies and its graph's launch.
 constexpr double kTaskSteps = 8;
 
 // With L layers side by side, T steps in blocks of B take (T/B + L - 1)(B + kTaskSteps). Since the
 // number of streams plays no part, neither does it in the shapes of the products or in the results.
-int choose_block_steps(const graph::StepNet& net, const runtime::FlatNet& flat, Index layers,
+int choose_block_steps(const ir::StepNet& net, const runtime::FlatNet& flat, Index layers,
                        int asked) {
   Index most = asked;
   if (asked == 0) {
@@ -28,7 +28,7 @@ int choose_block_steps(const graph::StepNet& net, const runtime::FlatNet& flat, 
       if (buffer.kind != Buffer::Kind::kInput || buffer.flow != Flow::kInvariant)
         step_bytes += buffer.row_bytes;
     }
-    most = std::clamp<Index>(kMostSlotBytes / step_bytes, 1, kMostBlockSteps);
+    most = std::clamp<Index>(kMaxSlotBytes / step_bytes, 1, kMaxBlockSteps);
     if (layers > 1) {
       const double best =
           std::sqrt(static_cast<double>(net.steps) * kTaskSteps / static_cast<double>(layers - 1));
@@ -53,7 +53,7 @@ bool reads_position(const Command& command) {
 // task first copies from the slot before.
 class DeviceLoop::Compiler {
  public:
-  Compiler(DeviceLoop& loop, const graph::StepNet& net, const std::vector<Address>& ports,
+  Compiler(DeviceLoop& loop, const ir::StepNet& net, const std::vector<Address>& ports,
            const Setting& setting)
       : loop_(loop), net_(net), ports_(ports), setting_(setting), code_(net, setting) {}
 
@@ -261,7 +261,7 @@ class DeviceLoop::Compiler {
   }
 
   DeviceLoop& loop_;
-  const graph::StepNet& net_;
+  const ir::StepNet& net_;
   const std::vector<Address>& ports_;
   const Setting& setting_;
   NetCode code_;
@@ -271,7 +271,7 @@ class DeviceLoop::Compiler {
   std::vector<std::optional<Address>> rings_;
 };
 
-DeviceLoop::DeviceLoop(const graph::StepNet& net, const std::vector<Address>& ports, Index rings_at,
+DeviceLoop::DeviceLoop(const ir::StepNet& net, const std::vector<Address>& ports, Index rings_at,
                        const Setting& setting)
     : rings_end_(rings_at) {
   Compiler(*this, net, ports, setting).run();

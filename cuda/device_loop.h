@@ -7,11 +7,11 @@
 #include "cuda/net_code.h"
 #include "cuda/script.h"
 #include "cuda/stream_plan.h"
-#include "ops/run_context.h"
+#include "primitives/run_context.h"
 
 namespace rondel::cuda {
 
-inline constexpr int kMostBlockSteps = 256;
+inline constexpr int kMaxBlockSteps = 256;
 // Of the arena's buffers. It is what cuBLAS's fastest kernels ask for.
 inline constexpr Index kAlignmentBytes = 256;
 
@@ -22,7 +22,7 @@ inline constexpr Index kAlignmentBytes = 256;
 class DeviceLoop {
  public:
   // `ports` are the node's inputs and then its outputs. The rings start at `rings_at` in the arena.
-  DeviceLoop(const graph::StepNet& net, const std::vector<Address>& ports, Index rings_at,
+  DeviceLoop(const ir::StepNet& net, const std::vector<Address>& ports, Index rings_at,
              const Setting& setting);
 
   // These put the initial states in their rings and take the final ones out. The caller runs them

@@ -21,7 +21,7 @@ void DeviceSession::with_context(FunctionRef<void(Context&)> run) {
 // The arena holds the inputs, the outputs, the temporaries, and the rings of one loop at a time.
 class DeviceProgram::Compiler {
  public:
-  Compiler(DeviceProgram& program, const graph::StepNet& net, const Setting& setting)
+  Compiler(DeviceProgram& program, const ir::StepNet& net, const Setting& setting)
       : program_(program), net_(net), setting_(setting), code_(net, setting) {}
 
   void run() {
@@ -52,7 +52,7 @@ class DeviceProgram::Compiler {
   struct Section {
     std::vector<Instruction> instructions;
     std::vector<Command> commands;
-    const graph::StepNet* loop = nullptr;
+    const ir::StepNet* loop = nullptr;
     Command ports{{Instruction{}}};  // Stands for the loop, with a use for each of its ports.
   };
 
@@ -60,7 +60,7 @@ class DeviceProgram::Compiler {
     sections_.emplace_back();
     for (int op = 0; op < std::ssize(code_.flat().ops); ++op) {
       Section& section = sections_.back();
-      if (code_.node(op) != nullptr) section.loop = code_.node(op)->as<graph::StepNet>();
+      if (code_.node(op) != nullptr) section.loop = code_.node(op)->as<ir::StepNet>();
       if (section.loop == nullptr) {
         std::ranges::move(code_.instructions(op, 1), std::back_inserter(section.instructions));
         continue;
@@ -77,9 +77,9 @@ class DeviceProgram::Compiler {
   Index claim(Index bytes) { return std::exchange(end_, end_ + round_up(bytes, kAlignmentBytes)); }
 
   void place_ports() {
-    const auto place = [&](const graph::Values& values, std::vector<Range>& ports) {
+    const auto place = [&](const ir::Values& values, std::vector<Range>& ports) {
       const Index begin = end_;
-      for (const graph::ValueId value : values) {
+      for (const ir::ValueId value : values) {
         const Index bytes = net_.body.type(value).bytes();
         const Index at = claim(bytes);
         ports.push_back({at, at + bytes});
@@ -141,7 +141,7 @@ class DeviceProgram::Compiler {
   }
 
   DeviceProgram& program_;
-  const graph::StepNet& net_;
+  const ir::StepNet& net_;
   const Setting& setting_;
   NetCode code_;
   std::vector<Section> sections_;
@@ -149,10 +149,9 @@ class DeviceProgram::Compiler {
   Index end_ = 0;
 };
 
-DeviceProgram::DeviceProgram(graph::Graph graph, std::shared_ptr<DeviceSession> session,
-                             Index lanes)
+DeviceProgram::DeviceProgram(ir::Graph graph, std::shared_ptr<DeviceSession> session, Index lanes)
     : session_(std::move(session)) {
-  const graph::StepNet net = single_step(std::move(graph));
+  const ir::StepNet net = single_step(std::move(graph));
   const Setting setting = session_->setting(lanes, constants_);
   Compiler(*this, net, setting).run();
 }

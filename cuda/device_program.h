@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cuda/device_loop.h"
-#include "ops/kernel.h"
+#include "primitives/kernel.h"
 
 namespace rondel::cuda {
 
@@ -36,7 +36,7 @@ class DeviceSession {
 class DeviceProgram : public std::enable_shared_from_this<DeviceProgram> {
  public:
   // Uploads the graph's constants. `lanes` is how the CPU's kernels interleave gates.
-  DeviceProgram(graph::Graph graph, std::shared_ptr<DeviceSession> session, Index lanes);
+  DeviceProgram(ir::Graph graph, std::shared_ptr<DeviceSession> session, Index lanes);
 
   // On the operands that `call` has at `step`. Returns when the outputs are there.
   void run(const ops::Call& call, Index step) const;

@@ -67,7 +67,7 @@ std::optional<Instruction> joined_maps(const Instruction& run, const Instruction
     if (term.kind != Term::Kind::kStore) renamed.push_back(static_cast<std::uint8_t>(values++));
     both.terms.push_back(term);
   }
-  if (values > Term::kMostValues || both.uses.size() > Launch::kOperands ||
+  if (values > Term::kMaxValues || both.uses.size() > Launch::kOperands ||
       both.terms.size() > Launch::kTerms) {
     return std::nullopt;
   }

@@ -12,7 +12,7 @@
 namespace rondel::cuda {
 namespace {
 
-constexpr int kLeastMajorVersion = 8;
+constexpr int kMinMajorVersion = 8;
 // With a workspace of its own, cuBLAS allocates nothing in a captured call.
 constexpr Index kBlasWorkspaceBytes = 4 << 20;
 
@@ -216,8 +216,8 @@ void check_usable(int ordinal) {
   int major = 0;
   check_cuda(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, ordinal),
              "cudaDeviceGetAttribute", kCode);
-  if (major < kLeastMajorVersion)
-    fail(kCode, "expected compute capability {}.0 or more, got {}.x", kLeastMajorVersion, major);
+  if (major < kMinMajorVersion)
+    fail(kCode, "expected compute capability {}.0 or more, got {}.x", kMinMajorVersion, major);
   const OnGpu on(ordinal);
   check_cuda(cudaSetDevice(ordinal), "cudaSetDevice", kCode);
 }

@@ -11,7 +11,7 @@
 namespace rondel::cuda {
 namespace {
 
-constexpr int kMostStepBlocks = 65535;
+constexpr int kMaxStepBlocks = 65535;
 
 [[noreturn]] void fail_illegal_address() {
   fail(ErrorCode::kOperatorFailed, "cudaErrorIllegalAddress: a kernel left its operand");
@@ -100,8 +100,8 @@ float dot_vectors(const float* a, const float* b, Index depth) {
 
 void launch_on_host(const Launch& launch, std::minstd_rand& rng) {
   const Grid& grid = launch.grid;
-  if (grid.item_blocks < 1 || grid.step_blocks < 1 || grid.step_blocks > kMostStepBlocks ||
-      grid.warps < 1 || grid.warps > kMostWarps) {
+  if (grid.item_blocks < 1 || grid.step_blocks < 1 || grid.step_blocks > kMaxStepBlocks ||
+      grid.warps < 1 || grid.warps > kMaxWarps) {
     fail(ErrorCode::kOperatorFailed, "cudaErrorInvalidConfiguration: {} by {} blocks of {} warps",
          grid.item_blocks, grid.step_blocks, grid.warps);
   }

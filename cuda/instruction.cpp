@@ -6,7 +6,7 @@
 namespace rondel::cuda {
 
 Index Instruction::work() const noexcept {
-  constexpr Index kLeastDepth = 128;
+  constexpr Index kMinDepth = 128;
   const int teams = kWarpLanes / op.team_lanes;
   Index depth = 0;
   if (op.kind == Op::Kind::kProduct) depth = Index{op.product.depth} * teams;
@@ -16,7 +16,7 @@ Index Instruction::work() const noexcept {
     const ConvolutionOp& c = op.convolution;
     depth = Index{c.channels} * c.down.taps * c.across.taps * kWarpLanes / kTeamColumns;
   }
-  return Index{op.items} * kTeamColumns * std::max(depth, kLeastDepth);
+  return Index{op.items} * kTeamColumns * std::max(depth, kMinDepth);
 }
 
 // The indexing and the gates cost a warp as much for one team as for eight, so teams are as small

@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
+#include "compile/flat_net.h"
 #include "cuda/launch.h"
 #include "cuda/resident_weights.h"
-#include "runtime/flat_net.h"
 
 namespace rondel::cuda {
 

@@ -45,7 +45,7 @@ struct GpuBlock {
 
 // As a grid constant the launch is indexed where it lies, and not copied for each thread.
 template <class AnyLaunch>
-__global__ void __launch_bounds__(kMostWarps* kWarpLanes)
+__global__ void __launch_bounds__(kMaxWarps* kWarpLanes)
     run_launch(const __grid_constant__ AnyLaunch launch) {
   const GpuBlock block{static_cast<int>(blockIdx.x), static_cast<int>(blockIdx.y)};
   run_block<GpuWarp>(launch, block);

@@ -183,7 +183,7 @@ class OpKernel {
   }
 
   RONDEL_KERNEL_CODE void map_element(int element, const Term* terms) const {
-    float values[Term::kMostValues];
+    float values[Term::kMaxValues];
     int count = 0;
     int operand = 0;
     for (int i = 0; i < op_.map.terms; ++i) {

@@ -11,7 +11,7 @@
 namespace rondel::cuda {
 
 inline constexpr int kWarpLanes = 32;
-inline constexpr int kMostWarps = 32;  // In a thread block.
+inline constexpr int kMaxWarps = 32;  // In a thread block.
 // A team of lanes takes this many columns of a product at once, or all the gates of one unit.
 inline constexpr int kTeamColumns = 4;
 // Constant weights are stored as [columns, depth], with zeros up to a multiple of this depth, so
@@ -20,12 +20,12 @@ inline constexpr int kQuadFloats = 4;
 
 // Where the i-th element of a map lies in an operand. The axes are listed innermost first.
 struct Walk {
-  static constexpr int kMostAxes = 5;
+  static constexpr int kMaxAxes = 5;
 
   int first = 0;
   int axes = 1;
-  int extents[kMostAxes] = {};
-  int strides[kMostAxes] = {1};
+  int extents[kMaxAxes] = {};
+  int strides[kMaxAxes] = {1};
 };
 
 struct Operand {
@@ -41,7 +41,7 @@ struct Operand {
 // and every term but a store gives the next value.
 struct Term {
   enum class Kind : std::uint8_t { kLoad, kStore, kUnary, kBinary, kSelect };
-  static constexpr int kMostValues = 32;
+  static constexpr int kMaxValues = 32;
 
   Kind kind = Kind::kLoad;
   std::uint8_t function = 0;  // A kernels::UnaryKind or BinaryKind.

@@ -1,4 +1,3 @@
-# The runtime and this folder call each other, so this needs only headers, and the runtime links it.
 cuda_headers = declare_dependency(
   include_directories: [public_headers, include_directories('..', '../src')],
   dependencies: fmt,
@@ -79,6 +78,7 @@ cuda_dep = declare_dependency(
     gpu_sources,
     cpp_args: toolkit_args,
     link_with: host_kernels,
-    dependencies: [cuda_headers, gpu_deps],
+    dependencies: [cuda_headers, compile_dep, gpu_deps],
   ),
+  dependencies: cuda_headers,
 )

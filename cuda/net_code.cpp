@@ -37,14 +37,14 @@ std::vector<Instruction> product_by_library(Instruction product) {
 
 }  // namespace
 
-NetCode::NetCode(const graph::StepNet& net, const Setting& setting)
+NetCode::NetCode(const ir::StepNet& net, const Setting& setting)
     : body_(net.body),
       setting_(setting),
-      flat_(runtime::flatten(net, [&](const graph::Graph& /*body*/, const graph::Node& node) {
+      flat_(runtime::flatten(net, [&](const ir::Graph& /*body*/, const ir::Node& node) {
         nodes_.push_back(&node);
         return runtime::FlatOp{.label = node.label, .kernel = {}};
       })) {
-  for (const graph::Value& value : body_.values) {
+  for (const ir::Value& value : body_.values) {
     if (!value.constant) continue;
     const Tensor*& longest = constants_[value.constant->bytes().data()];
     if (longest == nullptr || longest->bytes().size() < value.constant->bytes().size())
@@ -97,7 +97,7 @@ std::vector<Instruction> NetCode::cell_by_library(Instruction cell) {
 
 std::vector<Instruction> NetCode::instructions(int op, Index steps_at_once) {
   const runtime::FlatOp& own = flat_.ops[op];
-  const graph::Node* source = node(op);
+  const ir::Node* source = node(op);
   std::vector<Instruction> all =
       source != nullptr
           ? translate(body_, *source, setting_.lanes)

@@ -5,7 +5,7 @@
 
 #include "cuda/instruction.h"
 #include "cuda/resident_weights.h"
-#include "graph/step_net.h"
+#include "ir/step_net.h"
 #include "rondel/cuda.h"
 
 namespace rondel::cuda {
@@ -22,11 +22,11 @@ struct Setting {
 // A net's buffers, and the instructions for each of its operators. The net must outlive it.
 class NetCode {
  public:
-  NetCode(const graph::StepNet& net, const Setting& setting);
+  NetCode(const ir::StepNet& net, const Setting& setting);
 
   [[nodiscard]] const runtime::FlatNet& flat() const noexcept { return flat_; }
   // Null for a copy that the flattening added.
-  [[nodiscard]] const graph::Node* node(int op) const noexcept {
+  [[nodiscard]] const ir::Node* node(int op) const noexcept {
     return op < std::ssize(nodes_) ? nodes_[op] : nullptr;
   }
 
@@ -44,9 +44,9 @@ class NetCode {
                                    Index steps_at_once) const noexcept;
   [[nodiscard]] std::vector<Instruction> cell_by_library(Instruction cell);
 
-  const graph::Graph& body_;
+  const ir::Graph& body_;
   const Setting& setting_;
-  std::vector<const graph::Node*> nodes_;
+  std::vector<const ir::Node*> nodes_;
   runtime::FlatNet flat_;
   std::map<const std::byte*, const Tensor*> constants_;  // The longest that starts there.
 };

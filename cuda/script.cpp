@@ -8,7 +8,7 @@ namespace {
 
 // Small blocks spread even a few hundred items over many multiprocessors.
 constexpr int kSpreadWarps = 4;
-constexpr Index kMostItemBlocks = 1 << 12;
+constexpr Index kMaxItemBlocks = 1 << 12;
 
 // A recurrence that fits one thread block needs only a barrier between its steps.
 bool repeats_each_step(const Pass& pass) noexcept {
@@ -32,7 +32,7 @@ void enqueue_kernel(const Command& command, Pace pace, const Frame& frame, Range
                     Stream& stream) {
   Launch launch;
   int terms = 0;
-  int most_items = 0;
+  int max_items = 0;
   for (const Instruction& instruction : command.instructions) {
     Op& op = launch.ops[launch.op_count++] = instruction.op;
     op.first_operand = launch.operand_count;
@@ -43,15 +43,14 @@ void enqueue_kernel(const Command& command, Pace pace, const Frame& frame, Range
       op.map.terms = static_cast<int>(instruction.terms.size());
       for (const Term& term : instruction.terms) launch.terms[terms++] = term;
     }
-    most_items = std::max(most_items, op.items);
+    max_items = std::max(max_items, op.items);
   }
   Grid& grid = launch.grid;
   grid.steps = static_cast<int>(steps.size());
   grid.step_blocks = pace == Pace::kStepwise ? 1 : grid.steps;
-  grid.warps = std::min(most_items, command.in_one_block ? kMostWarps : kSpreadWarps);
+  grid.warps = std::min(max_items, command.in_one_block ? kMaxWarps : kSpreadWarps);
   if (!command.in_one_block)
-    grid.item_blocks =
-        static_cast<int>(std::min(ceil_div(most_items, grid.warps), kMostItemBlocks));
+    grid.item_blocks = static_cast<int>(std::min(ceil_div(max_items, grid.warps), kMaxItemBlocks));
   stream.launch(launch);
 }
 

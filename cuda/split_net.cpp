@@ -9,15 +9,15 @@
 namespace rondel::cuda {
 namespace {
 
-using graph::Flow;
-using graph::ValueId;
+using ir::Flow;
+using ir::ValueId;
 
 class NetSplitter {
  public:
-  NetSplitter(graph::Graph& outer, const graph::Node& node)
+  NetSplitter(ir::Graph& outer, const ir::Node& node)
       : outer_(outer),
         node_(node),
-        net_(*node.as<graph::StepNet>()),
+        net_(*node.as<ir::StepNet>()),
         body_(net_.body),
         round_of_(body_.values.size(), -1) {
     for (int input = 0, output = 0; input < std::ssize(body_.inputs); ++input) {
@@ -27,16 +27,16 @@ class NetSplitter {
     }
   }
 
-  std::vector<graph::Node> run(FunctionRef<bool(const graph::Node&)> supports) && {
+  std::vector<ir::Node> run(FunctionRef<bool(const ir::Node&)> supports) && {
     assign_rounds(supports);
     if (pieces_.size() < 2) return {node_};
     for (const auto& [input, output] : states_) {
       Piece& piece = pieces_[round_of_[body_.inputs[input]]];
       add_input(piece, body_.inputs[input], Flow::kState, node_.inputs[input]);
     }
-    for (const graph::Node& inner : body_.nodes) {
+    for (const ir::Node& inner : body_.nodes) {
       Piece& piece = pieces_[round_of_[inner.outputs[0]]];
-      graph::Node copy = inner;
+      ir::Node copy = inner;
       copy.rename_values([&](ValueId value) { return value_in(piece, value); });
       piece.net->body.nodes.push_back(std::move(copy));
     }
@@ -46,9 +46,9 @@ class NetSplitter {
       if (net_.output_flows[output] != Flow::kState)
         add_output(round < 0 ? pieces_.begin()->first : round, output);
     }
-    if (crossing_bytes_ > kMostOperandBytes / net_.steps) return {node_};
+    if (crossing_bytes_ > kMaxOperandBytes / net_.steps) return {node_};
 
-    std::vector<graph::Node> nodes;
+    std::vector<ir::Node> nodes;
     for (auto& [round, piece] : pieces_) {
       piece.net->steps = net_.steps;
       piece.net->max_steps_in_flight = net_.max_steps_in_flight;
@@ -64,9 +64,9 @@ class NetSplitter {
     int output;
   };
   struct Piece {
-    std::shared_ptr<graph::StepNet> net = std::make_shared<graph::StepNet>();
-    graph::Values inputs;  // In the outer graph, as are the outputs.
-    graph::Values outputs;
+    std::shared_ptr<ir::StepNet> net = std::make_shared<ir::StepNet>();
+    ir::Values inputs;  // In the outer graph, as are the outputs.
+    ir::Values outputs;
     std::map<ValueId, ValueId> renamed;
   };
 
@@ -78,7 +78,7 @@ class NetSplitter {
                                 .writes = {{body_.inputs[input]}},
                                 .is_link = true});
     }
-    for (const graph::Node& inner : body_.nodes) {
+    for (const ir::Node& inner : body_.nodes) {
       sched::OperatorSpec& op = spec.operators.emplace_back();
       for (const ValueId value : inner.inputs) op.reads.push_back({value});
       for (const ValueId value : inner.outputs) op.writes.push_back({value});
@@ -87,7 +87,7 @@ class NetSplitter {
   }
 
   // Even rounds are the CPU's and odd ones the device's. A stage takes the first that it can.
-  void assign_rounds(FunctionRef<bool(const graph::Node&)> supports) {
+  void assign_rounds(FunctionRef<bool(const ir::Node&)> supports) {
     const sched::NetSpec net = spec();
     const StageGraph graph(net);
     std::vector<int> rounds;
@@ -145,10 +145,10 @@ class NetSplitter {
     return piece.renamed[value] = piece.net->body.add_value(body_.type(value));
   }
 
-  graph::Graph& outer_;
-  const graph::Node& node_;
-  const graph::StepNet& net_;
-  const graph::Graph& body_;
+  ir::Graph& outer_;
+  const ir::Node& node_;
+  const ir::StepNet& net_;
+  const ir::Graph& body_;
   std::vector<State> states_;
   std::vector<int> round_of_;  // For each value. -1 for a constant, or an input that is no state.
   std::map<int, Piece> pieces_;
@@ -158,8 +158,8 @@ class NetSplitter {
 
 }  // namespace
 
-std::vector<graph::Node> split_net(graph::Graph& outer, const graph::Node& node,
-                                   FunctionRef<bool(const graph::Node&)> supports) {
+std::vector<ir::Node> split_net(ir::Graph& outer, const ir::Node& node,
+                                FunctionRef<bool(const ir::Node&)> supports) {
   return NetSplitter(outer, node).run(supports);
 }
 

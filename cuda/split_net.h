@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "graph/step_net.h"
+#include "ir/step_net.h"
 
 namespace rondel::cuda {
 
@@ -11,7 +11,7 @@ namespace rondel::cuda {
 // supported nodes or only nodes that are unsupported or on a cycle with one. What passes between
 // them becomes whole sequences, which are added to `outer`. Gives the node alone if that would
 // leave it as it is, or if those sequences would be too large.
-[[nodiscard]] std::vector<graph::Node> split_net(graph::Graph& outer, const graph::Node& node,
-                                                 FunctionRef<bool(const graph::Node&)> supports);
+[[nodiscard]] std::vector<ir::Node> split_net(ir::Graph& outer, const ir::Node& node,
+                                              FunctionRef<bool(const ir::Node&)> supports);
 
 }  // namespace rondel::cuda

@@ -43,7 +43,7 @@ std::vector<std::vector<StreamWaitReport>> ring_hazards(
 }  // namespace
 
 StreamPlan::StreamPlan(const std::vector<std::vector<RingUse>>& chains, Index steps,
-                       int block_steps, int most_streams, StreamAssignment assignment)
+                       int block_steps, int max_streams, StreamAssignment assignment)
     : blocks_(ceil_div(steps, block_steps)), soonest_wait_(chains.size(), blocks_) {
   const bool by_layer = assignment == StreamAssignment::kByLayer;
   layout_.steps = steps;
@@ -51,7 +51,7 @@ StreamPlan::StreamPlan(const std::vector<std::vector<RingUse>>& chains, Index st
   layout_.assignment = assignment;
   layout_.chains.resize(chains.size());
   layout_.streams =
-      static_cast<int>(std::min<Index>(most_streams, by_layer ? std::ssize(chains) : blocks_));
+      static_cast<int>(std::min<Index>(max_streams, by_layer ? std::ssize(chains) : blocks_));
   // There are two even for one block, which takes its states from the slot before its own.
   layout_.ring_slots = static_cast<int>(
       std::max<Index>(2, by_layer ? std::min(kLayerSlots, blocks_) : layout_.streams));

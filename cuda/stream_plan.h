@@ -25,7 +25,7 @@ class StreamPlan {
   // Within a block, tasks are issued in the order of `chains`. There is at least one chain and
   // step.
   StreamPlan(const std::vector<std::vector<RingUse>>& chains, Index steps, int block_steps,
-             int most_streams, StreamAssignment assignment);
+             int max_streams, StreamAssignment assignment);
 
   // Without the chains' nodes and launches, which the plan does not know.
   [[nodiscard]] const DeviceNetReport& layout() const noexcept { return layout_; }

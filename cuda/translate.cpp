@@ -3,20 +3,20 @@
 #include <algorithm>
 
 #include "cuda/arithmetic.h"
-#include "ops/elementwise.h"
-#include "ops/fused_cell.h"
-#include "ops/matmul.h"
-#include "ops/movement.h"
-#include "ops/packed_input.h"
-#include "ops/plane_convolution.h"
-#include "ops/reduction.h"
-#include "ops/scalar_functions.h"
+#include "primitives/elementwise.h"
+#include "primitives/fused_cell.h"
+#include "primitives/matmul.h"
+#include "primitives/movement.h"
+#include "primitives/packed_input.h"
+#include "primitives/plane_convolution.h"
+#include "primitives/reduction.h"
+#include "primitives/scalar_functions.h"
 
 namespace rondel::cuda {
 namespace {
 
 // Each move is an op of its own, so beyond this the CPU is the better place.
-constexpr std::size_t kMostMoves = 256;
+constexpr std::size_t kMaxMoves = 256;
 
 // Thrown within this file, by whatever finds that the node must stay on the CPU.
 struct StaysOnCpu {};
@@ -26,7 +26,7 @@ void require(bool condition) {
 }
 
 int narrow(Index value) {
-  require(std::abs(value) <= kMostOperandBytes);
+  require(std::abs(value) <= kMaxOperandBytes);
   return static_cast<int>(value);
 }
 
@@ -40,7 +40,7 @@ Walk make_walk(const Shape& extents, const Shape& strides, Index first = 0) {
       walk.extents[inner] = narrow(walk.extents[inner] * extents[axis]);
       continue;
     }
-    require(walk.axes < Walk::kMostAxes);
+    require(walk.axes < Walk::kMaxAxes);
     walk.extents[walk.axes] = narrow(extents[axis]);
     walk.strides[walk.axes++] = narrow(strides[axis]);
   }
@@ -59,7 +59,7 @@ kernels::Unary known_function(const kernels::Unary& f) {
 
 class Translator {
  public:
-  Translator(const graph::Graph& graph, const graph::Node& node, Index lanes)
+  Translator(const ir::Graph& graph, const ir::Node& node, Index lanes)
       : node_(node), signature_(graph, node), lanes_(lanes) {}
 
   [[nodiscard]] std::vector<Instruction> run() const {
@@ -138,7 +138,7 @@ class Translator {
     std::vector<Instruction> result;
     for (const ops::Move& move : op.moves(signature_)) {
       if (product(move.extents) == 0) continue;
-      require(result.size() < kMostMoves);
+      require(result.size() < kMaxMoves);
       Instruction& copy = result.emplace_back(make_map(narrow(product(move.extents))));
       copy.uses = {input(move.input, make_walk(move.extents, move.from_strides, move.from)),
                    output(0, make_walk(move.extents, move.to_strides, move.to))};
@@ -253,15 +253,14 @@ class Translator {
     return result;
   }
 
-  const graph::Node& node_;
+  const ir::Node& node_;
   ops::Signature signature_;
   Index lanes_;
 };
 
 }  // namespace
 
-std::vector<Instruction> translate(const graph::Graph& graph, const graph::Node& node,
-                                   Index lanes) {
+std::vector<Instruction> translate(const ir::Graph& graph, const ir::Node& node, Index lanes) {
   if (node.annotation && node.annotation->device == "cpu") return {};
   try {
     return Translator(graph, node, lanes).run();

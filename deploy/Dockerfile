@@ -6,14 +6,14 @@ WORKDIR /source
 COPY . .
 RUN scripts/setup && apt-get install -y --no-install-recommends meson
 RUN meson setup /build -Dserve=enabled -Dcuda=disabled -Dunity=on -Dunity_size=1000 \
- && ninja -C /build src/cli/rondel src/cli/rondel-serve
+ && ninja -C /build src/tools/cli/rondel src/tools/cli/rondel-serve
 
 FROM debian:12-slim
 RUN apt-get update \
  && apt-get install -y --no-install-recommends libfmt9 libgrpc++1.51 libhiredis0.14 libhwy1 \
       libmimalloc2.0 libprotobuf-lite32 libsndfile1 libssl3 libzip4 \
  && rm -rf /var/lib/apt/lists/*
-COPY --from=build /build/src/cli/rondel /build/src/cli/rondel-serve /usr/local/bin/
+COPY --from=build /build/src/tools/cli/rondel /build/src/tools/cli/rondel-serve /usr/local/bin/
 USER 1000:1000
 EXPOSE 8000 8001
 ENTRYPOINT ["rondel", "serve", "--host", "0.0.0.0"]

@@ -6,7 +6,7 @@ import rondel
 INTRODUCTION = """\
 # Operators
 
-<!-- Made by scripts/operators_page.py, from the table in src/ops. -->
+<!-- Made by scripts/operators_page.py, from the table in src/onnx/ops. -->
 
 rondel has these {count} operators, in opsets 7 to 29. Each takes those of the element types in
 [Models](models.md#element-types) that ONNX allows it. The attributes are those of its newest form.

@@ -75,7 +75,7 @@ def build(sanitizer: str) -> Path:
         )
         setup = ["meson", "setup", *options.split(), "-Dcpp_args=-Og -g1", str(folder), str(COPY)]
         subprocess.run(setup, check=True, stdout=subprocess.DEVNULL)
-    subprocess.run(["ninja", "--quiet", "-C", folder, "src/cli/rondel"], check=True)
+    subprocess.run(["ninja", "--quiet", "-C", folder, "src/tools/cli/rondel"], check=True)
     return folder / "src" / "cli" / "rondel"
 
 

@@ -17,9 +17,10 @@ from pathlib import Path
 LEFT_OUT = r"/(nanobind|kernels_avx512)-"
 # The largest first. A program can be in a group only if it has the group's one main().
 GROUPS = {
-    "library": r"^src/(base|sched|graph|ops|onnx|passes|model|runtime)/|/libkernels\.a|^cuda/",
-    "server": r"^src/(net|protocol|remote|serve)/|/rondel-serve",
-    "command": r"^src/(cli|stress)/",
+    "library": r"^src/(base|sched|graph|ir|primitives|onnx|passes|autodiff|model|streaming|compile|"
+    r"session|bindings/c)/|/libkernels\.a|^cuda/",
+    "server": r"^src/(net|protocol|remote|tools/serve)/|/rondel-serve",
+    "command": r"^src/tools/(cli|stress)/",
     "tests": r"^tests/(cuda/|rondel_tests)",
 }
 FLAG = r"-(?:std=|D|I|m|isystem ?)\S+"

@@ -1,5 +1,5 @@
 test_deps = [
-  runtime_dep,
+  c_api_dep,
   dependency('gtest', main: true, include_type: 'system'),
   dependency('gmock', include_type: 'system'),
 ]
@@ -20,12 +20,12 @@ test(
     'kernels/narrow_test.cpp',
     'model/backend_test.cpp',
     'model/model_test.cpp',
-    'ops/custom_test.cpp',
-    'ops/division_test.cpp',
-    'runtime/c_api_test.cpp',
-    'runtime/plan_test.cpp',
-    'runtime/session_test.cpp',
-    'runtime/stream_test.cpp',
+    'onnx/custom_test.cpp',
+    'primitives/division_test.cpp',
+    'bindings/c_api_test.cpp',
+    'compile/plan_test.cpp',
+    'session/session_test.cpp',
+    'session/stream_test.cpp',
     'sched/cpu_count_test.cpp',
     'sched/gang_test.cpp',
     'sched/hazards_test.cpp',
@@ -33,7 +33,7 @@ test(
     'sched/schedule_test.cpp',
     'sched/test_nets.cpp',
     'sched/threaded_executor_test.cpp',
-    'runtime/gradients_test.cpp',
+    'session/gradients_test.cpp',
     cpp_args: [
       '-DRONDEL_DEMO_MODEL="@0@"'.format(meson.project_source_root() / 'examples/demo/morse.onnx'),
       '-ffp-contract=off',
@@ -44,5 +44,5 @@ test(
   timeout: 600,
 )
 
-subdir('runtime')
+subdir('session')
 subdir('fuzz')

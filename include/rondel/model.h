@@ -17,7 +17,7 @@
 
 namespace rondel {
 
-namespace graph {
+namespace ir {
 struct Model;
 }
 
@@ -52,8 +52,8 @@ class Model {
   [[nodiscard]] static Model load(const std::filesystem::path& onnx_file, const Limits& limits);
   [[nodiscard]] static Model load(std::span<const std::byte> onnx_bytes, const Limits& limits);
   // For rondel's own use, as is contents().
-  explicit Model(graph::Model contents);
-  [[nodiscard]] const graph::Model& contents() const noexcept { return *contents_; }
+  explicit Model(ir::Model contents);
+  [[nodiscard]] const ir::Model& contents() const noexcept { return *contents_; }
 
   [[nodiscard]] std::vector<TensorInfo> get_inputs() const;
   [[nodiscard]] std::vector<TensorInfo> get_outputs() const;
@@ -74,7 +74,7 @@ class Model {
   [[nodiscard]] std::string to_dot() const;
 
  private:
-  std::shared_ptr<const graph::Model> contents_;
+  std::shared_ptr<const ir::Model> contents_;
 };
 
 // One model from two. `connections` maps inputs of `second` to the outputs of `first` that feed

@@ -26,7 +26,7 @@ namespace rondel {
 
 namespace runtime {
 class Engine;
-class Revision;
+class WeightSet;
 }  // namespace runtime
 
 // Gets null and the outputs, or the exception that ended the run. It must not throw.
@@ -113,7 +113,7 @@ class Session {
  private:
   [[nodiscard]] const std::shared_ptr<const runtime::Engine>& engine() const;
 
-  std::shared_ptr<const runtime::Revision> revision_;
+  std::shared_ptr<const runtime::WeightSet> weight_set_;
 };
 
 // Such as "0.1.0".

@@ -1,4 +1,4 @@
-graph_deps = [base_dep, zlib]
+graph_deps = [base_dep]
 graph_dep = declare_dependency(
   link_with: static_library(
     'graph',
@@ -7,10 +7,6 @@ graph_dep = declare_dependency(
     'dependency_graph.cpp',
     'dependency_search.cpp',
     'drawing.cpp',
-    'element_codes.cpp',
-    'fingerprint.cpp',
-    'graph.cpp',
-    'model.cpp',
     dependencies: graph_deps,
   ),
   dependencies: graph_deps,

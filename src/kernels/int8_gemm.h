@@ -37,7 +37,7 @@ class Int8GemmKernel {
   static constexpr Index kPanel = Tiles::kPanel;
   static constexpr int kMaxHeight = 4;
   static constexpr Index kBandRows = 64;
-  static constexpr Index kBandBytes = kMaxHeight * (kMostInt8Depth + 64);
+  static constexpr Index kBandBytes = kMaxHeight * (kMaxInt8Depth + 64);
 
   // Some rows of `a`, each as least + unit · level.
   struct Band {

@@ -24,7 +24,7 @@ using Out = Rows<float>;
 enum class Precision : std::uint8_t { kFp32, kF16, kBf16, kInt8 };
 
 // An 8-bit product rounds its rows on the stack, which bounds their length.
-inline constexpr Index kMostInt8Depth = 8192;
+inline constexpr Index kMaxInt8Depth = 8192;
 
 // Where one row of a product is, in floats from the start of `a` and of `c`.
 struct RowPlace {

@@ -12,7 +12,7 @@ namespace {
 // A column's crest is its largest weight over its mean one, about 4 for Gaussian weights. Outliers
 // leave the rest few levels, and a filter bank gives a small input back as the rounding of a large
 // one. On trained speech models, the matrices above this mean crest caused most of the error.
-constexpr double kMostInt8Crest = 6;
+constexpr double kMaxInt8Crest = 6;
 
 // To nearest, and ties to even. `x` is in range.
 std::uint16_t round_to_bf16(float x) {
@@ -72,7 +72,7 @@ Precision precision_for(std::span<const float> packed, Index depth, Index panel,
     }
   }
   if (wanted == Precision::kBf16) return largest <= 0x1p127 ? wanted : Precision::kFp32;
-  if (wanted == Precision::kInt8 && crests <= kMostInt8Crest * columns && depth <= kMostInt8Depth &&
+  if (wanted == Precision::kInt8 && crests <= kMaxInt8Crest * columns && depth <= kMaxInt8Depth &&
       largest <= 0x1p64)
     return wanted;
   // Below 2^-12, most of a matrix would be among f16's subnormal numbers.

@@ -51,10 +51,10 @@ struct ProductTiles {
   template <class Family, class Work>
   static void cover(const Gemm& g, const Work& work, Index first_row, Index rows) noexcept {
     static constexpr TileTable<Family> kTiles;
-    const Index most_panels = kTiles.widest(rows);
+    const Index max_panels = kTiles.widest(rows);
     const Index panels = (g.columns.end - g.columns.begin + kPanel - 1) / kPanel;
     for (Index done = 0; done < panels;) {
-      const Index width = next_piece(panels - done, most_panels);
+      const Index width = next_piece(panels - done, max_panels);
       const Index column = g.columns.begin + (g.backwards ? panels - done - width : done) * kPanel;
       for (Index row = 0; row < rows;) {
         const Index height = next_piece(rows - row, Family::kMaxHeight);

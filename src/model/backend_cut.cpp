@@ -2,18 +2,18 @@
 
 #include <unordered_map>
 
-#include "graph/model.h"
+#include "ir/model.h"
 #include "model/nodes.h"
-#include "ops/custom.h"
-#include "ops/op_table.h"
+#include "onnx/ops/custom.h"
+#include "onnx/ops/op_table.h"
 #include "rondel/cutting.h"
 
 namespace rondel::model {
 namespace {
 
-using graph::Graph;
-using graph::Node;
-using graph::ValueId;
+using ir::Graph;
+using ir::Node;
+using ir::ValueId;
 
 Graph extract(const Graph& whole, const CutGroup& group) {
   Graph part;
@@ -49,7 +49,7 @@ std::vector<TensorType> infer_outputs(Graph part, const OperatorSite& site,
                                       const ops::Target& target) {
   for (Node& node : part.nodes) node.annotation = nullptr;  // Sharding is the back end's to check.
   ops::Builder b(target);
-  graph::Values arguments;
+  ir::Values arguments;
   for (std::size_t i = 0; i < site.inputs.size(); ++i) {
     arguments.push_back(site.constants[i] ? b.constant(*site.constants[i])
                                           : b.graph().add_input(site.inputs[i]));
@@ -64,11 +64,11 @@ std::vector<TensorType> infer_outputs(Graph part, const OperatorSite& site,
   return types;
 }
 
-graph::Values lower_part(ops::Site& op, const Graph& part, const Backend& backend) {
+ir::Values lower_part(ops::OpContext& op, const Graph& part, const Backend& backend) {
   const OperatorSite site = ops::describe_site(op);
   const std::vector<TensorType>& inputs = site.inputs;
   const std::vector<TensorType> outputs = infer_outputs(part, site, op.b.target());
-  graph::Model typed{part, {}, std::vector<std::optional<Tensor>>(inputs.size()), {}};
+  ir::Model typed{part, {}, std::vector<std::optional<Tensor>>(inputs.size()), {}};
   for (std::size_t i = 0; i < inputs.size(); ++i)
     typed.inputs.push_back(declare(part.values[part.inputs[i]].name, inputs[i]));
   for (std::size_t i = 0; i < part.outputs.size(); ++i) {
@@ -118,12 +118,12 @@ void cut_for_backend(Graph& graph, const std::string& name,
       continue;
     }
     const CutGroup& group = cut.groups[op.index];
-    const auto call = std::make_shared<graph::OperatorCall>();
+    const auto call = std::make_shared<ir::OperatorCall>();
     call->name = "Part";
     call->node_name = fmt::format("{}_{}", name, op.index);
     call->own_inputs = static_cast<int>(group.inputs.size());
-    call->lowering =
-        std::make_shared<ops::Lowering>([part = extract(graph, group), backend](ops::Site& site) {
+    call->lowering = std::make_shared<ops::Lowering>(
+        [part = extract(graph, group), backend](ops::OpContext& site) {
           return lower_part(site, part, *backend);
         });
     nodes.push_back({call->label(), call, group.inputs, group.outputs, on_backend});

@@ -6,15 +6,15 @@
 namespace rondel {
 namespace {
 
-using graph::ValueId;
+using ir::ValueId;
 using model::Draft;
 using model::DraftScope;
 using model::DraftState;
 
-constexpr int kMostRows = sched::Schedule::kMaxExtent;
+constexpr int kMaxRows = sched::Schedule::kMaxExtent;
 constexpr int kDeepestNesting = 30;
 
-void check_range(const char* what, int value, int least, int most = kMostRows) {
+void check_range(const char* what, int value, int least, int most = kMaxRows) {
   if (value < least || value > most) {
     fail(ErrorCode::kInvalidArgument, "expected {} from {} to {}, got {}", what, least, most,
          value);
@@ -23,7 +23,7 @@ void check_range(const char* what, int value, int least, int most = kMostRows) {
 
 ValueId add_constant(Draft& draft, int scope, Tensor tensor) {
   const ValueId value = draft.add_value(scope);
-  graph::Value& entry = draft.scopes[scope].graph.values[value];
+  ir::Value& entry = draft.scopes[scope].graph.values[value];
   entry.type = type_of(tensor);
   entry.constant = std::move(tensor);
   return value;
@@ -77,10 +77,10 @@ std::vector<Value> NetBuilder::op_with_outputs(const std::string& type,
                                                const std::vector<Value>& inputs, int outputs,
                                                const NodeOptions& options) {
   check_range("a number of outputs", outputs, 1);
-  graph::Values resolved;
+  ir::Values resolved;
   resolved.reserve(inputs.size());
   for (const Value& input : inputs)
-    resolved.push_back(input.scope == 0 ? graph::kAbsent : draft_->resolve(scope_, input));
+    resolved.push_back(input.scope == 0 ? ir::kAbsent : draft_->resolve(scope_, input));
   std::vector<Value> results;
   for (const ValueId output :
        draft_->add_node(scope_, type, std::move(resolved), outputs, options)) {
@@ -118,9 +118,8 @@ State StepNetBuilder::state(Value initial, std::optional<int> history) {
   ValueId rows = draft_->resolve(own.parent, initial);
   if (!history) rows = on_first_axis(*draft_, own.parent, "Unsqueeze", rows);
   own.net.histories.push_back(history.value_or(1));
-  own.states.push_back({{draft_->add_value(scope_), rows},
-                        {graph::kAbsent, draft_->add_value(own.parent)},
-                        !history});
+  own.states.push_back(
+      {{draft_->add_value(scope_), rows}, {ir::kAbsent, draft_->add_value(own.parent)}, !history});
   return {draft_->handle(scope_, 0).scope, static_cast<int>(own.states.size()) - 1};
 }
 
@@ -138,7 +137,7 @@ Value StepNetBuilder::link(State state, int offset, std::optional<int> window) {
   }
   ValueId rows = linked.history.inner;
   if (end > history) {
-    if (linked.next.inner == graph::kAbsent) {
+    if (linked.next.inner == ir::kAbsent) {
       fail(ErrorCode::kInvalidArgument,
            "a link to this step's own row must come after the state's update()");
     }
@@ -152,7 +151,7 @@ Value StepNetBuilder::link(State state, int offset, std::optional<int> window) {
 
 void StepNetBuilder::update(State state, Value row) {
   DraftState& updated = state_of(*draft_, scope_, state);
-  if (updated.next.inner != graph::kAbsent)
+  if (updated.next.inner != ir::kAbsent)
     fail(ErrorCode::kInvalidArgument, "state {} is updated twice", state.index);
   updated.next.inner = draft_->resolve(scope_, row);
 }

@@ -2,26 +2,26 @@
 #include <unordered_set>
 
 #include "base/fail.h"
-#include "graph/model.h"
+#include "ir/model.h"
 #include "model/nodes.h"
 #include "rondel/model.h"
 
 namespace rondel {
 namespace {
 
-using graph::ValueId;
+using ir::ValueId;
 
 void check_connection(const TensorInfo& output, const TensorInfo& input) {
-  if (!graph::could_feed(output, input)) {
+  if (!ir::could_feed(output, input)) {
     fail(ErrorCode::kInvalidArgument, "input {}: expected {}, but output {} is {}",
          quote(input.name), describe_type(input), quote(output.name), describe_type(output));
   }
 }
 
-void add_prefix(graph::Graph& graph, std::string_view prefix) {
-  for (graph::Value& value : graph.values) value.name.insert(0, prefix);
-  for (graph::Node& node : graph.nodes) {
-    graph::OperatorCall& call = model::edit_call(node);
+void add_prefix(ir::Graph& graph, std::string_view prefix) {
+  for (ir::Value& value : graph.values) value.name.insert(0, prefix);
+  for (ir::Node& node : graph.nodes) {
+    ir::OperatorCall& call = model::edit_call(node);
     call.node_name.insert(0, prefix);
     node.label = call.label();
     if (!call.has_selector) continue;
@@ -45,36 +45,36 @@ void add_port(std::vector<TensorInfo>& ports, TensorInfo port, std::string_view 
 
 Model compose(const Model& first, const Model& second,
               const std::map<std::string, std::string>& connections, std::string_view prefix) {
-  graph::Model whole = first.contents();
+  ir::Model whole = first.contents();
   whole.file_fingerprint.reset();
   whole.file_outline.reset();
-  graph::Model tail = second.contents();
+  ir::Model tail = second.contents();
   if (!prefix.empty())
-    model::rewrite_graphs(tail.graph, [&](graph::Graph& graph) { add_prefix(graph, prefix); });
+    model::rewrite_graphs(tail.graph, [&](ir::Graph& graph) { add_prefix(graph, prefix); });
   std::unordered_set<std::string> names;
-  for (const graph::Value& value : whole.graph.values) names.insert(value.name);
+  for (const ir::Value& value : whole.graph.values) names.insert(value.name);
 
   // The first model's values are the merge points. A connected input asks for the same one as its
   // output did, and so becomes the same tensor.
   DependencyGraph merged;
   for (ValueId value = 0; value < std::ssize(whole.graph.values); ++value) merged.add_tensor(value);
-  graph::Values renamed(tail.graph.values.size(), graph::kAbsent);
+  ir::Values renamed(tail.graph.values.size(), ir::kAbsent);
   std::vector<bool> is_connected(whole.outputs.size(), false);
   for (const auto& [input_name, output_name] : connections) {
-    const int input = graph::index_of(tail.inputs, input_name, "input");
-    const int output = graph::index_of(whole.outputs, output_name, "output");
+    const int input = ir::index_of(tail.inputs, input_name, "input");
+    const int output = ir::index_of(whole.outputs, output_name, "output");
     check_connection(whole.outputs[output], tail.inputs[input]);
     renamed[tail.graph.inputs[input]] = merged.add_tensor(whole.graph.outputs[output]);
     is_connected[output] = true;
   }
   for (std::size_t value = 0; value < renamed.size(); ++value) {
-    if (renamed[value] != graph::kAbsent) continue;
+    if (renamed[value] != ir::kAbsent) continue;
     renamed[value] = merged.add_tensor();
     std::string& name = whole.graph.values.emplace_back(tail.graph.values[value]).name;
     while (!names.insert(name).second) name += '\'';  // Back ends and annotations go by name.
   }
 
-  for (const graph::Node& node : tail.graph.nodes) {
+  for (const ir::Node& node : tail.graph.nodes) {
     whole.graph.nodes.emplace_back(node).rename_values(
         [&](ValueId value) { return renamed[value]; });
   }

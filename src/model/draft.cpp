@@ -3,17 +3,17 @@
 #include <atomic>
 
 #include "model/nodes.h"
-#include "ops/op_table.h"
+#include "onnx/ops/op_table.h"
 
 namespace rondel::model {
 namespace {
 
-graph::Node step_net_node(const DraftScope& scope, graph::Graph body) {
-  const auto call = std::make_shared<graph::OperatorCall>();
+ir::Node step_net_node(const DraftScope& scope, ir::Graph body) {
+  const auto call = std::make_shared<ir::OperatorCall>();
   call->name = "StepNet";
   call->node_name = scope.net.options.name;
   call->lowering = std::make_shared<ops::Lowering>(scope.net);
-  graph::Node node{call->label(), call, {}, {}};
+  ir::Node node{call->label(), call, {}, {}};
   if (std::ranges::none_of(scope.net.sequences, &SequenceLink::sets_length)) {
     fail(ErrorCode::kInvalidArgument, "{} needs a sequence, to give its length", node.label);
   }
@@ -26,7 +26,7 @@ graph::Node step_net_node(const DraftScope& scope, graph::Graph body) {
     node.outputs.push_back(crossing.outer);
   };
   for (const DraftState& state : scope.states) {
-    if (state.next.inner == graph::kAbsent) {
+    if (state.next.inner == ir::kAbsent) {
       fail(ErrorCode::kInvalidArgument, "{}: state {} is never updated", node.label,
            body.inputs.size());
     }
@@ -43,7 +43,7 @@ graph::Node step_net_node(const DraftScope& scope, graph::Graph body) {
     take({inner, outer});
   }
   call->attributes["body"] =
-      graph::Subgraph{std::make_shared<graph::Graph>(std::move(body)), std::move(captures)};
+      ir::Subgraph{std::make_shared<ir::Graph>(std::move(body)), std::move(captures)};
   return node;
 }
 
@@ -77,15 +77,15 @@ ValueId Draft::add_value(int scope, std::string name) {
   if (named.contains(name))
     fail(ErrorCode::kInvalidArgument, "expected a new name, got {} again", quote(name));
   while (name.empty() || named.contains(name)) name = fmt::format("%{}", names_made++);
-  graph::Graph& graph = scopes[scope].graph;
+  ir::Graph& graph = scopes[scope].graph;
   const ValueId value = graph.add_value({});
   named.emplace(graph.values[value].name = std::move(name), handle(scope, value));
   return value;
 }
 
-graph::Values Draft::add_node(int scope, const std::string& type, graph::Values node_inputs,
-                              int output_count, const NodeOptions& options) {
-  const auto call = std::make_shared<graph::OperatorCall>();
+ir::Values Draft::add_node(int scope, const std::string& type, ir::Values node_inputs,
+                           int output_count, const NodeOptions& options) {
+  const auto call = std::make_shared<ir::OperatorCall>();
   call->name = type;
   call->opset = ops::kNewestOpset;
   call->is_hand_built = true;
@@ -96,7 +96,7 @@ graph::Values Draft::add_node(int scope, const std::string& type, graph::Values 
   for (const auto& entry : options.attributes) {
     std::visit([&](const auto& value) { call->attributes[entry.first] = value; }, entry.second);
   }
-  graph::Values results{add_value(scope, options.name)};
+  ir::Values results{add_value(scope, options.name)};
   while (std::ssize(results) < output_count) results.push_back(add_value(scope));
   DraftScope& own = scopes[scope];
   call->node_name = own.graph.values[results[0]].name;
@@ -106,8 +106,8 @@ graph::Values Draft::add_node(int scope, const std::string& type, graph::Values 
   return results;
 }
 
-graph::Graph Draft::finish(int scope) const {
-  graph::Graph graph = scopes[scope].graph;
+ir::Graph Draft::finish(int scope) const {
+  ir::Graph graph = scopes[scope].graph;
   for (const auto& [node, annotation] : scopes[scope].annotations)
     annotate_node(graph, graph.nodes[node], annotation);
   for (int inner = scope + 1; inner < std::ssize(scopes); ++inner) {

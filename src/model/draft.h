@@ -4,18 +4,18 @@
 #include <deque>
 #include <map>
 
-#include "graph/model.h"
+#include "ir/model.h"
 #include "model/linked_net.h"
 #include "rondel/builder.h"
 
 namespace rondel::model {
 
-using graph::ValueId;
+using ir::ValueId;
 
 // A value of a step net, and the one that stands for it in the graph around.
 struct Crossing {
-  ValueId inner = graph::kAbsent;
-  ValueId outer = graph::kAbsent;
+  ValueId inner = ir::kAbsent;
+  ValueId outer = ir::kAbsent;
 };
 
 struct DraftState {
@@ -27,14 +27,14 @@ struct DraftState {
 // The outermost graph, or one step net.
 struct DraftScope {
   int parent = -1;
-  graph::Graph graph{};
+  ir::Graph graph{};
   std::vector<std::pair<int, Annotation>> annotations{};  // By node. Applied once all names exist.
   LinkedNet net{};
   std::vector<DraftState> states{};
   std::vector<Crossing> sequences{};
   std::vector<Crossing> collected{};
   std::map<ValueId, ValueId> captured{};  // Outer to inner.
-  ValueId timestep = graph::kAbsent;
+  ValueId timestep = ir::kAbsent;
 };
 
 struct Draft {
@@ -47,9 +47,9 @@ struct Draft {
   ValueId resolve(int scope, Value value);
   // Throws Error if the name is taken, in any scope.
   ValueId add_value(int scope, std::string name = {});
-  graph::Values add_node(int scope, const std::string& type, graph::Values node_inputs,
-                         int output_count, const NodeOptions& options = {});
-  [[nodiscard]] graph::Graph finish(int scope) const;
+  ir::Values add_node(int scope, const std::string& type, ir::Values node_inputs, int output_count,
+                      const NodeOptions& options = {});
+  [[nodiscard]] ir::Graph finish(int scope) const;
 
   std::uint64_t first_scope_id;  // No two drafts share ids, so a stranger's value is recognised.
   std::deque<DraftScope> scopes{1};

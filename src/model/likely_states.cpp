@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "graph/model.h"
+#include "ir/model.h"
 #include "rondel/model.h"
 
 namespace rondel {
@@ -28,7 +28,7 @@ std::map<std::string, std::string> Model::likely_states() const {
   std::map<std::string, std::string> pairs;
   const auto claim_if_alone = [&](const TensorInfo& input, const auto& matches) {
     const auto fits = [&](const TensorInfo& output) {
-      return input.shape && graph::could_feed(output, input) && matches(output);
+      return input.shape && ir::could_feed(output, input) && matches(output);
     };
     if (pairs.contains(input.name) || std::ranges::count_if(unclaimed, fits) != 1) return;
     const auto output = std::ranges::find_if(unclaimed, fits);

@@ -1,8 +1,8 @@
 #include "model/linked_net.h"
 
-#include "ops/loop.h"
-#include "ops/movement.h"
-#include "ops/op_table.h"
+#include "onnx/ops/op_table.h"
+#include "primitives/loop.h"
+#include "primitives/movement.h"
 
 namespace rondel::model {
 namespace {
@@ -11,7 +11,7 @@ using ops::Flow;
 using ops::Port;
 using ops::Values;
 
-Index rows_of(const ops::Site& op, int input) {
+Index rows_of(const ops::OpContext& op, int input) {
   if (op.rank(input) == 0)
     fail(ErrorCode::kInvalidInput, "expected a sequence or a history with rows, got a scalar");
   return op.shape(input)[0];
@@ -19,7 +19,7 @@ Index rows_of(const ops::Site& op, int input) {
 
 }  // namespace
 
-Values LinkedNet::operator()(ops::Site& op) const {
+Values LinkedNet::operator()(ops::OpContext& op) const {
   ops::Builder& b = op.b;
   const Flow flow = options.backward ? Flow::kBackward : Flow::kForward;
   const int states = static_cast<int>(histories.size());
@@ -50,7 +50,7 @@ Values LinkedNet::operator()(ops::Site& op) const {
     }
     ++input;
   }
-  const auto& body = op.required<graph::Subgraph>("body");
+  const auto& body = op.required<ir::Subgraph>("body");
   for (const ops::ValueId value : op.captures(body)) inputs.push_back({value, Flow::kInvariant});
 
   const auto lower_body = [&](ops::Builder& inner, const Values& given) {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "ops/site.h"
+#include "onnx/ops/op_context.h"
 #include "rondel/builder.h"
 
 namespace rondel::model {
@@ -24,7 +24,7 @@ struct LinkedNet {
   std::vector<SequenceLink> sequences;
 
   // Throws Error if a link's view does not end inside its tensor.
-  graph::Values operator()(ops::Site& op) const;
+  ir::Values operator()(ops::OpContext& op) const;
 };
 
 }  // namespace rondel::model

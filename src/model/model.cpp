@@ -4,10 +4,10 @@
 
 #include "base/fail.h"
 #include "graph/drawing.h"
-#include "graph/model.h"
+#include "ir/model.h"
 #include "model/nodes.h"
 #include "onnx/load.h"
-#include "ops/op_table.h"
+#include "onnx/ops/op_table.h"
 
 namespace rondel {
 
@@ -20,8 +20,8 @@ std::vector<OperatorInfo> operator_table() {
   return rows;
 }
 
-Model::Model(graph::Model contents)
-    : contents_(std::make_shared<const graph::Model>(std::move(contents))) {}
+Model::Model(ir::Model contents)
+    : contents_(std::make_shared<const ir::Model>(std::move(contents))) {}
 
 Model Model::load(const std::filesystem::path& onnx_file) { return load(onnx_file, Limits{}); }
 Model Model::load(std::span<const std::byte> onnx_bytes) { return load(onnx_bytes, Limits{}); }
@@ -38,14 +38,14 @@ std::vector<TensorInfo> Model::get_outputs() const { return contents_->outputs; 
 std::vector<NodeInfo> Model::nodes() const {
   std::vector<NodeInfo> infos;
   infos.reserve(contents_->graph.nodes.size());
-  for (const graph::Node& node : contents_->graph.nodes)
+  for (const ir::Node& node : contents_->graph.nodes)
     infos.push_back(model::describe_node(contents_->graph, node));
   return infos;
 }
 
 NamedTensors Model::constants() const {
   NamedTensors named;
-  for (const graph::Value& value : contents_->graph.values) {
+  for (const ir::Value& value : contents_->graph.values) {
     if (value.constant) named.emplace(value.name, *value.constant);
   }
   return named;
@@ -57,10 +57,10 @@ std::vector<std::string> Model::missing_operators() const {
 }
 
 void Model::annotate(std::string_view node_name, const Annotation& annotation) {
-  graph::Model changed = *contents_;
+  ir::Model changed = *contents_;
   int matches = 0;
-  model::rewrite_graphs(changed.graph, [&](graph::Graph& graph) {
-    for (graph::Node& node : graph.nodes) {
+  model::rewrite_graphs(changed.graph, [&](ir::Graph& graph) {
+    for (ir::Node& node : graph.nodes) {
       if (model::call_of(node).node_name != node_name) continue;
       model::annotate_node(graph, node, annotation);
       ++matches;
@@ -74,12 +74,12 @@ void Model::annotate(std::string_view node_name, const Annotation& annotation) {
 }
 
 std::string Model::to_dot() const {
-  const graph::Graph& graph = contents_->graph;
+  const ir::Graph& graph = contents_->graph;
   const DependencyGraph edges = graph.dependencies();
   graph::Drawing drawing;
   for (const OperatorId op : edges.operators()) {
-    const graph::Node& node = graph.nodes[op];
-    const graph::OperatorCall& call = model::call_of(node);
+    const ir::Node& node = graph.nodes[op];
+    const ir::OperatorCall& call = model::call_of(node);
     drawing.add_box(fmt::format("{} ({})", call.node_name, call.name), op,
                     node.annotation ? *node.annotation : Annotation{});
     const std::vector<OperatorId> sources = edges.predecessors(op);

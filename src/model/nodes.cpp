@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/custom.h"
-#include "ops/op_table.h"
+#include "onnx/ops/custom.h"
+#include "onnx/ops/op_table.h"
 #include "sched/pool.h"
 
 namespace rondel::model {
@@ -36,14 +36,14 @@ std::string objection_to(const Annotation& annotation, const std::string& type) 
 
 }  // namespace
 
-graph::OperatorCall& edit_call(graph::Node& node) {
-  const auto copy = std::make_shared<graph::OperatorCall>(call_of(node));
+ir::OperatorCall& edit_call(ir::Node& node) {
+  const auto copy = std::make_shared<ir::OperatorCall>(call_of(node));
   node.operation = copy;
   return *copy;
 }
 
-NodeInfo describe_node(const graph::Graph& graph, const graph::Node& node) {
-  const graph::OperatorCall& call = call_of(node);
+NodeInfo describe_node(const ir::Graph& graph, const ir::Node& node) {
+  const ir::OperatorCall& call = call_of(node);
   NodeInfo info{call.node_name,
                 call.name,
                 call.opset,
@@ -51,24 +51,24 @@ NodeInfo describe_node(const graph::Graph& graph, const graph::Node& node) {
                 {},
                 ops::public_attributes(call),
                 node.annotation ? *node.annotation : Annotation{}};
-  const auto name_of = [&](graph::ValueId value) {
-    return value == graph::kAbsent ? "" : graph.values[value].name;
+  const auto name_of = [&](ir::ValueId value) {
+    return value == ir::kAbsent ? "" : graph.values[value].name;
   };
   for (int i = 0; i < call.own_inputs; ++i) info.inputs.push_back(name_of(node.inputs[i]));
-  for (const graph::ValueId output : node.outputs) info.outputs.push_back(name_of(output));
+  for (const ir::ValueId output : node.outputs) info.outputs.push_back(name_of(output));
   return info;
 }
 
-void rewrite_graphs(graph::Graph& graph, const std::function<void(graph::Graph&)>& rewrite) {
+void rewrite_graphs(ir::Graph& graph, const std::function<void(ir::Graph&)>& rewrite) {
   rewrite(graph);
   const auto is_subgraph = [](const auto& entry) {
-    return std::holds_alternative<graph::Subgraph>(entry.second);
+    return std::holds_alternative<ir::Subgraph>(entry.second);
   };
-  for (graph::Node& node : graph.nodes) {
+  for (ir::Node& node : graph.nodes) {
     if (std::ranges::none_of(call_of(node).attributes, is_subgraph)) continue;
     for (auto& entry : edit_call(node).attributes) {
-      if (auto* subgraph = std::get_if<graph::Subgraph>(&entry.second)) {
-        const auto copy = std::make_shared<graph::Graph>(*subgraph->graph);
+      if (auto* subgraph = std::get_if<ir::Subgraph>(&entry.second)) {
+        const auto copy = std::make_shared<ir::Graph>(*subgraph->graph);
         rewrite_graphs(*copy, rewrite);
         subgraph->graph = copy;
       }
@@ -76,11 +76,10 @@ void rewrite_graphs(graph::Graph& graph, const std::function<void(graph::Graph&)
   }
 }
 
-void annotate_node(const graph::Graph& graph, graph::Node& node, const Annotation& annotation) {
+void annotate_node(const ir::Graph& graph, ir::Node& node, const Annotation& annotation) {
   const std::string& selector = annotation.key.empty() ? annotation.length : annotation.key;
-  const auto found = selector.empty()
-                         ? graph.values.end()
-                         : std::ranges::find(graph.values, selector, &graph::Value::name);
+  const auto found = selector.empty() ? graph.values.end()
+                                      : std::ranges::find(graph.values, selector, &ir::Value::name);
   std::string objection = objection_to(annotation, call_of(node).name);
   if (objection.empty() && !selector.empty() && found == graph.values.end()) {
     objection = "its graph has no tensor " + quote(selector);
@@ -88,11 +87,11 @@ void annotate_node(const graph::Graph& graph, graph::Node& node, const Annotatio
   if (!objection.empty())
     fail(ErrorCode::kInvalidArgument, "{}: the annotation cannot apply: {}", node.label, objection);
 
-  graph::OperatorCall& call = edit_call(node);
+  ir::OperatorCall& call = edit_call(node);
   if (call.has_selector) node.inputs.pop_back();
   call.has_selector = !selector.empty();
   if (call.has_selector)
-    node.inputs.push_back(static_cast<graph::ValueId>(found - graph.values.begin()));
+    node.inputs.push_back(static_cast<ir::ValueId>(found - graph.values.begin()));
   node.annotation = std::make_shared<const Annotation>(annotation);
 }
 

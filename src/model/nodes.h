@@ -4,25 +4,25 @@
 #include <functional>
 #include <string>
 
-#include "graph/operator_call.h"
+#include "ir/operator_call.h"
 #include "rondel/model.h"
 
 namespace rondel::model {
 
-[[nodiscard]] inline const graph::OperatorCall& call_of(const graph::Node& node) {
-  return *node.as<graph::OperatorCall>();
+[[nodiscard]] inline const ir::OperatorCall& call_of(const ir::Node& node) {
+  return *node.as<ir::OperatorCall>();
 }
 
 // Gives the node a copy of its operation, since graphs share those, and returns it for changing.
-graph::OperatorCall& edit_call(graph::Node& node);
+ir::OperatorCall& edit_call(ir::Node& node);
 
-[[nodiscard]] NodeInfo describe_node(const graph::Graph& graph, const graph::Node& node);
+[[nodiscard]] NodeInfo describe_node(const ir::Graph& graph, const ir::Node& node);
 
 // Calls `rewrite` on the graph, and then on a copy of each subgraph at any depth.
-void rewrite_graphs(graph::Graph& graph, const std::function<void(graph::Graph&)>& rewrite);
+void rewrite_graphs(ir::Graph& graph, const std::function<void(ir::Graph&)>& rewrite);
 
 // Gives a node of `graph` that annotation. Throws Error, saying why, if it cannot apply. A key or
 // length becomes one more input, so the graph may need sorting afterwards.
-void annotate_node(const graph::Graph& graph, graph::Node& node, const Annotation& annotation);
+void annotate_node(const ir::Graph& graph, ir::Node& node, const Annotation& annotation);
 
 }  // namespace rondel::model

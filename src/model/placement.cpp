@@ -4,8 +4,8 @@
 
 #include "model/backend_cut.h"
 #include "model/nodes.h"
-#include "ops/custom.h"
-#include "ops/op_table.h"
+#include "onnx/ops/custom.h"
+#include "onnx/ops/op_table.h"
 #include "passes/passes.h"
 
 namespace rondel::model {
@@ -29,8 +29,8 @@ void check_device(const std::string& device, const SessionOptions& options,
   }
 }
 
-void bind_operators(graph::Graph& graph, const SessionOptions& options, bool is_outermost) {
-  for (graph::Node& node : graph.nodes) {
+void bind_operators(ir::Graph& graph, const SessionOptions& options, bool is_outermost) {
+  for (ir::Node& node : graph.nodes) {
     if (node.annotation && !node.annotation->device.empty()) {
       try {
         check_device(node.annotation->device, options);
@@ -48,14 +48,13 @@ void bind_operators(graph::Graph& graph, const SessionOptions& options, bool is_
            "{}: the annotation cannot apply: a scheme cannot divide a custom operator", node.label);
     }
     edit_call(node).lowering =
-        std::make_shared<ops::Lowering>([make = custom->second](ops::Site& op) {
+        std::make_shared<ops::Lowering>([make = custom->second](ops::OpContext& op) {
           return ops::emit_custom(op, make(ops::describe_site(op)));
         });
   }
 }
 
-void write_picture(const graph::Model& model, const std::filesystem::path& folder,
-                   const char* name) {
+void write_picture(const ir::Model& model, const std::filesystem::path& folder, const char* name) {
   if (folder.empty()) return;
   if (!(std::ofstream(folder / name) << rondel::Model(model).to_dot() << std::flush)) {
     fail(ErrorCode::kIo, "cannot write {}", quote((folder / name).string()));
@@ -64,11 +63,10 @@ void write_picture(const graph::Model& model, const std::filesystem::path& folde
 
 }  // namespace
 
-void place(graph::Model& model, const SessionOptions& options, const ops::Target& target) {
+void place(ir::Model& model, const SessionOptions& options, const ops::Target& target) {
   check_device(options.device, options, {"cpu", "cuda"});
-  rewrite_graphs(model.graph, [&](graph::Graph& graph) {
-    bind_operators(graph, options, &graph == &model.graph);
-  });
+  rewrite_graphs(model.graph,
+                 [&](ir::Graph& graph) { bind_operators(graph, options, &graph == &model.graph); });
   // Folded first, so that a back end finds its weights as constants.
   if (!options.backends.empty()) passes::fold_constants(model.graph, target);
   write_picture(model, options.cut_debug_folder, "before_cut.dot");

@@ -9,38 +9,38 @@
 namespace rondel::model {
 namespace {
 
-void find_weights(const graph::Graph& graph,
+void find_weights(const ir::Graph& graph,
                   FunctionRef<void(const std::string&, const Tensor&)> found) {
-  for (const graph::Value& value : graph.values) {
+  for (const ir::Value& value : graph.values) {
     if (value.constant) found(value.name, *value.constant);
   }
-  for (const graph::Node& node : graph.nodes) {
+  for (const ir::Node& node : graph.nodes) {
     for (const auto& entry : call_of(node).attributes) {
-      if (const auto* subgraph = std::get_if<graph::Subgraph>(&entry.second))
+      if (const auto* subgraph = std::get_if<ir::Subgraph>(&entry.second))
         find_weights(*subgraph->graph, found);
     }
   }
 }
 
 // Appends the weights to the graph's inputs. Those of a subgraph become values that it captures.
-void lift_weights(graph::Graph& graph, const NamedTensors& weights) {
-  for (graph::ValueId value = 0; value < std::ssize(graph.values); ++value) {
-    graph::Value& entry = graph.values[value];
+void lift_weights(ir::Graph& graph, const NamedTensors& weights) {
+  for (ir::ValueId value = 0; value < std::ssize(graph.values); ++value) {
+    ir::Value& entry = graph.values[value];
     if (!entry.constant || !weights.contains(entry.name)) continue;
     entry = {.name = entry.name};
     graph.inputs.push_back(value);
   }
   const auto is_subgraph = [](const auto& entry) {
-    return std::holds_alternative<graph::Subgraph>(entry.second);
+    return std::holds_alternative<ir::Subgraph>(entry.second);
   };
-  for (graph::Node& node : graph.nodes) {
+  for (ir::Node& node : graph.nodes) {
     if (std::ranges::none_of(call_of(node).attributes, is_subgraph)) continue;
     for (auto& entry : edit_call(node).attributes) {
-      auto* subgraph = std::get_if<graph::Subgraph>(&entry.second);
+      auto* subgraph = std::get_if<ir::Subgraph>(&entry.second);
       if (subgraph == nullptr) continue;
-      const auto inner = std::make_shared<graph::Graph>(*subgraph->graph);
+      const auto inner = std::make_shared<ir::Graph>(*subgraph->graph);
       lift_weights(*inner, weights);
-      for (const graph::ValueId lifted :
+      for (const ir::ValueId lifted :
            std::span(inner->inputs).subspan(subgraph->graph->inputs.size())) {
         subgraph->captures.push_back(static_cast<int>(node.inputs.size()));
         node.inputs.push_back(graph.add_input({}));
@@ -53,7 +53,7 @@ void lift_weights(graph::Graph& graph, const NamedTensors& weights) {
 
 }  // namespace
 
-NamedTensors weights_of(const graph::Model& model) {
+NamedTensors weights_of(const ir::Model& model) {
   NamedTensors weights;
   std::set<std::string> left_out{""};
   for (std::size_t i = 0; i < model.inputs.size(); ++i) {
@@ -70,14 +70,14 @@ NamedTensors weights_of(const graph::Model& model) {
   return weights;
 }
 
-void replace_weights(graph::Model& model, const NamedTensors& weights) {
+void replace_weights(ir::Model& model, const NamedTensors& weights) {
   model.file_fingerprint.reset();
   for (std::size_t i = 0; i < model.inputs.size(); ++i) {
     if (const auto found = weights.find(model.inputs[i].name); found != weights.end())
       model.defaults[i] = found->second;
   }
-  rewrite_graphs(model.graph, [&](graph::Graph& graph) {
-    for (graph::Value& value : graph.values) {
+  rewrite_graphs(model.graph, [&](ir::Graph& graph) {
+    for (ir::Value& value : graph.values) {
       if (!value.constant) continue;
       if (const auto found = weights.find(value.name); found != weights.end())
         value.constant = found->second;
@@ -85,12 +85,12 @@ void replace_weights(graph::Model& model, const NamedTensors& weights) {
   });
 }
 
-void make_inputs(graph::Model& model, const NamedTensors& weights) {
+void make_inputs(ir::Model& model, const NamedTensors& weights) {
   for (std::size_t i = 0; i < model.inputs.size(); ++i) {
     if (weights.contains(model.inputs[i].name)) model.defaults[i].reset();
   }
   lift_weights(model.graph, weights);
-  for (const graph::ValueId input : std::span(model.graph.inputs).subspan(model.inputs.size())) {
+  for (const ir::ValueId input : std::span(model.graph.inputs).subspan(model.inputs.size())) {
     const auto& [name, tensor] = *weights.find(model.graph.values[input].name);
     std::vector<Dimension> shape;
     for (const Index extent : tensor.shape()) shape.push_back({extent});

@@ -4,16 +4,16 @@
 
 #include <string>
 
-#include "graph/model.h"
+#include "ir/model.h"
 
 namespace rondel::model {
 
-[[nodiscard]] NamedTensors weights_of(const graph::Model& model);
+[[nodiscard]] NamedTensors weights_of(const ir::Model& model);
 
 // Each must be a weight, and keep its type.
-void replace_weights(graph::Model& model, const NamedTensors& weights);
+void replace_weights(ir::Model& model, const NamedTensors& weights);
 
 // Makes these weights inputs that have no default.
-void make_inputs(graph::Model& model, const NamedTensors& weights);
+void make_inputs(ir::Model& model, const NamedTensors& weights);
 
 }  // namespace rondel::model

@@ -24,7 +24,7 @@ constexpr std::chrono::milliseconds kSweepPeriod{100};
 // Closing with bytes unread sends a reset, which can overtake the refusal. So they are read first.
 constexpr std::chrono::seconds kLinger{2};
 // Connections over the limit that may be told so at once. Any more are just closed.
-constexpr std::int64_t kMostTurnedAway = 64;
+constexpr std::int64_t kMaxTurnedAway = 64;
 
 }  // namespace
 
@@ -291,7 +291,7 @@ void HttpServer::Listener::accept() {
 
 void HttpServer::Listener::admit(Socket socket) {
   const bool has_room = admitted_ < options.max_connections;
-  if (!has_room && std::ssize(connections_) - admitted_ >= kMostTurnedAway) return;
+  if (!has_room && std::ssize(connections_) - admitted_ >= kMaxTurnedAway) return;
   Failure ignored;
   socket.set_option(asio::ip::tcp::no_delay(true), ignored);
   const auto connection =

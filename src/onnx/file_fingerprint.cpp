@@ -1,12 +1,12 @@
 #include "onnx/file_fingerprint.h"
 
-#include "graph/fingerprint.h"
+#include "ir/fingerprint.h"
 #include "rondel_onnx.pb.h"
 
 namespace rondel::onnx {
 namespace {
 
-void add_external_tensors(graph::Digest& digest, const rondel_onnx::GraphProto& graph,
+void add_external_tensors(ir::Digest& digest, const rondel_onnx::GraphProto& graph,
                           TensorReader& tensors) {
   const auto add = [&](const rondel_onnx::TensorProto& tensor) {
     if (tensor.data_location() == rondel_onnx::TensorProto::EXTERNAL)
@@ -25,7 +25,7 @@ void add_external_tensors(graph::Digest& digest, const rondel_onnx::GraphProto& 
 
 std::uint64_t fingerprint_of_file(std::span<const std::byte> bytes,
                                   const rondel_onnx::GraphProto& graph, TensorReader tensors) {
-  graph::Digest digest;
+  ir::Digest digest;
   digest.add(bytes);
   add_external_tensors(digest, graph, tensors);
   return digest.fingerprint();

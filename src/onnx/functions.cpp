@@ -8,7 +8,7 @@
 #include "base/fail.h"
 #include "base/limit_checks.h"
 #include "onnx/graph_proto.h"
-#include "ops/op_table.h"
+#include "onnx/ops/op_table.h"
 #include "rondel_onnx.pb.h"
 
 namespace rondel::onnx {

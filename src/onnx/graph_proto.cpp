@@ -5,20 +5,20 @@
 
 #include "base/fail.h"
 #include "base/limit_checks.h"
-#include "graph/element_codes.h"
-#include "graph/operator_call.h"
-#include "ops/op_table.h"
+#include "ir/element_codes.h"
+#include "ir/operator_call.h"
+#include "onnx/ops/op_table.h"
 #include "rondel_onnx.pb.h"
 
 namespace rondel::onnx {
 namespace {
 
 namespace pb = rondel_onnx;
-using graph::kAbsent;
-using graph::ValueId;
+using ir::kAbsent;
+using ir::ValueId;
 
-std::shared_ptr<graph::OperatorCall> call_for(const pb::NodeProto& node, int opset) {
-  auto call = std::make_shared<graph::OperatorCall>();
+std::shared_ptr<ir::OperatorCall> call_for(const pb::NodeProto& node, int opset) {
+  auto call = std::make_shared<ir::OperatorCall>();
   call->name = operator_name(node.domain(), node.op_type());
   call->node_name = node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
   call->opset = opset;
@@ -40,7 +40,7 @@ TensorInfo read_info(const pb::ValueInfoProto& proto) {
   if (!proto.type().has_tensor_type())
     fail(ErrorCode::kUnsupported, "expected a tensor, got a sequence, map, optional or no type");
   const auto& type = proto.type().tensor_type();
-  TensorInfo info{proto.name(), graph::dtype_from_onnx(type.elem_type()), std::nullopt};
+  TensorInfo info{proto.name(), ir::dtype_from_onnx(type.elem_type()), std::nullopt};
   if (type.has_shape()) info.shape.emplace();
   for (const auto& dim : type.shape().dim()) {
     Dimension& dimension = info.shape->emplace_back(Dimension{std::nullopt, dim.dim_param()});
@@ -97,7 +97,7 @@ class Scope {
   }
 
   // After the inputs and initializers.
-  graph::Graph finish(const pb::GraphProto& proto) {
+  ir::Graph finish(const pb::GraphProto& proto) {
     if (proto.sparse_initializer_size() > 0) {
       fail(ErrorCode::kUnsupported, "sparse initializers are not supported");
     }
@@ -107,10 +107,10 @@ class Scope {
     // Sparse, since in a large graph each collision is a cache miss.
     values_.reserve(4 * (values_.size() + proto.node_size()));
     // All outputs first, since a file need not list its nodes in order.
-    std::vector<std::shared_ptr<graph::OperatorCall>> calls;
+    std::vector<std::shared_ptr<ir::OperatorCall>> calls;
     for (const pb::NodeProto& source : proto.node()) {
       const auto& call = calls.emplace_back(call_for(source, import_.opset));
-      graph::Node& node = graph_.nodes.emplace_back(graph::Node{call->label(), call, {}, {}});
+      ir::Node& node = graph_.nodes.emplace_back(ir::Node{call->label(), call, {}, {}});
       for (const std::string& name : source.output()) {
         node.outputs.push_back(
             name.empty() ? kAbsent
@@ -118,7 +118,7 @@ class Scope {
       }
     }
     for (int i = 0; i < proto.node_size(); ++i) {
-      graph::Node& node = graph_.nodes[i];
+      ir::Node& node = graph_.nodes[i];
       within([&] { return node.label; }, [&] { read_node(proto.node(i), *calls[i], node); });
     }
     for (const pb::ValueInfoProto& output : proto.output())
@@ -146,7 +146,7 @@ class Scope {
     return graph_.inputs.back();
   }
 
-  void read_node(const pb::NodeProto& source, graph::OperatorCall& call, graph::Node& node) {
+  void read_node(const pb::NodeProto& source, ir::OperatorCall& call, ir::Node& node) {
     if (call.opset < ops::kOldestOpset) {
       const ops::OpDef* row = ops::find_operator(call.name);
       if (row == nullptr || call.opset < row->oldest_opset) refuse_opset(call.opset);
@@ -162,7 +162,7 @@ class Scope {
     }
   }
 
-  graph::Attribute read_attribute(const pb::AttributeProto& a) {
+  ir::Attribute read_attribute(const pb::AttributeProto& a) {
     switch (a.type()) {
       case pb::AttributeProto::INT:
         return Index{a.i()};
@@ -186,7 +186,7 @@ class Scope {
     }
   }
 
-  graph::Subgraph read_subgraph(const pb::GraphProto& proto, graph::Node& node) {
+  ir::Subgraph read_subgraph(const pb::GraphProto& proto, ir::Node& node) {
     Scope inner(import_, this);
     for (const pb::TensorProto& initializer : proto.initializer())
       inner.add_initializer(initializer);
@@ -197,7 +197,7 @@ class Scope {
       if (input.type().tensor_type().shape().dim_size() == 1)
         inner.graph_.values.back().type.shape = {1};
     }
-    graph::Subgraph subgraph{std::make_shared<graph::Graph>(inner.finish(proto)), {}};
+    ir::Subgraph subgraph{std::make_shared<ir::Graph>(inner.finish(proto)), {}};
     for (const ValueId value : inner.captured_) {
       subgraph.captures.push_back(static_cast<int>(node.inputs.size()));
       node.inputs.push_back(value);
@@ -208,11 +208,11 @@ class Scope {
   Import& import_;
   Scope* outer_;
   Index depth_;
-  graph::Graph graph_;
+  ir::Graph graph_;
   std::pmr::monotonic_buffer_resource name_memory_;
   std::pmr::unordered_map<std::string_view, ValueId> values_{
-      &name_memory_};       // The proto has the text.
-  graph::Values captured_;  // The outer scope's values behind the last inputs.
+      &name_memory_};    // The proto has the text.
+  ir::Values captured_;  // The outer scope's values behind the last inputs.
 };
 
 }  // namespace
@@ -228,11 +228,11 @@ void refuse_opset(Index opset) {
        ops::kNewestOpset, opset);
 }
 
-graph::Model import_graph(const pb::ModelProto& proto, int opset, TensorReader& tensors,
-                          const Limits& limits) {
+ir::Model import_graph(const pb::ModelProto& proto, int opset, TensorReader& tensors,
+                       const Limits& limits) {
   Import shared{opset, tensors, limits};
   Scope scope(shared, nullptr);
-  graph::Model model;
+  ir::Model model;
   std::unordered_map<std::string, const pb::TensorProto*> initializers;
   for (const pb::TensorProto& tensor : proto.graph().initializer()) {
     if (!initializers.emplace(tensor.name(), &tensor).second) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/model.h"
+#include "ir/model.h"
 #include "onnx/tensor_proto.h"
 
 namespace rondel_onnx {
@@ -17,7 +17,7 @@ namespace rondel::onnx {
 
 // Resolves names to values, sorts the nodes, and makes subgraphs' uses of outer values explicit.
 // Throws Error for an undefined or twice-defined name, a cycle or a bad tensor.
-[[nodiscard]] graph::Model import_graph(const rondel_onnx::ModelProto& proto, int opset,
-                                        TensorReader& tensors, const Limits& limits);
+[[nodiscard]] ir::Model import_graph(const rondel_onnx::ModelProto& proto, int opset,
+                                     TensorReader& tensors, const Limits& limits);
 
 }  // namespace rondel::onnx

@@ -11,8 +11,8 @@
 #include "onnx/file_fingerprint.h"
 #include "onnx/functions.h"
 #include "onnx/graph_proto.h"
+#include "onnx/ops/op_table.h"
 #include "onnx/save.h"
-#include "ops/op_table.h"
 #include "rondel_onnx.pb.h"
 
 namespace rondel::onnx {
@@ -57,8 +57,8 @@ int standard_opset(const pb::ModelProto& proto) {
   return static_cast<int>(opset);
 }
 
-graph::Model load(std::span<const std::byte> bytes,
-                  const std::optional<std::filesystem::path>& folder, const Limits& limits) {
+ir::Model load(std::span<const std::byte> bytes, const std::optional<std::filesystem::path>& folder,
+               const Limits& limits) {
   check_size(bytes.size());
   // Freeing a large graph's small pieces one by one costs more than parsing them.
   google::protobuf::Arena arena;
@@ -69,7 +69,7 @@ graph::Model load(std::span<const std::byte> bytes,
   const bool has_functions = proto.functions_size() > 0;
   expand_functions(proto, limits);
   TensorReader tensors(folder, limits);
-  graph::Model model = import_graph(proto, standard_opset(proto), tensors, limits);
+  ir::Model model = import_graph(proto, standard_opset(proto), tensors, limits);
   model.file_fingerprint = fingerprint_of_file(bytes, proto.graph(), {folder, limits});
   model.file_outline = outline_of(bytes, proto, has_functions, tensors);
   return model;
@@ -97,7 +97,7 @@ bool parse_model(std::span<const std::byte> bytes, pb::ModelProto& proto) {
   return proto.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
 }
 
-graph::Model load_file(const std::filesystem::path& path, const Limits& limits) {
+ir::Model load_file(const std::filesystem::path& path, const Limits& limits) {
   const Limits checked = checked_limits(limits);
   try {
     const std::string bytes = read_file(path);
@@ -108,7 +108,7 @@ graph::Model load_file(const std::filesystem::path& path, const Limits& limits) 
   }
 }
 
-graph::Model load_bytes(std::span<const std::byte> bytes, const Limits& limits) {
+ir::Model load_bytes(std::span<const std::byte> bytes, const Limits& limits) {
   return load(bytes, std::nullopt, checked_limits(limits));
 }
 

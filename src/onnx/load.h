@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <span>
 
-#include "graph/model.h"
+#include "ir/model.h"
 #include "rondel/limits.h"
 
 namespace rondel_onnx {
@@ -15,8 +15,8 @@ class ModelProto;
 
 namespace rondel::onnx {
 
-[[nodiscard]] graph::Model load_file(const std::filesystem::path& path, const Limits& limits = {});
-[[nodiscard]] graph::Model load_bytes(std::span<const std::byte> bytes, const Limits& limits = {});
+[[nodiscard]] ir::Model load_file(const std::filesystem::path& path, const Limits& limits = {});
+[[nodiscard]] ir::Model load_bytes(std::span<const std::byte> bytes, const Limits& limits = {});
 
 // Their first step, on under 2 GiB. False if the bytes are no such message.
 [[nodiscard]] bool parse_model(std::span<const std::byte> bytes, rondel_onnx::ModelProto& proto);

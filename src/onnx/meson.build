@@ -1,3 +1,5 @@
+subdir('ops')
+
 protobuf = dependency('protobuf-lite', include_type: 'system')
 
 # The schema is compiled under a package name of its own, so that a process can also hold the copies

@@ -50,23 +50,22 @@ void visit_tensors(rondel_onnx::ModelProto& proto, TensorVisitor visit) {
 }
 
 bool is_worth_cutting(const TensorProto& tensor) {
-  constexpr std::size_t kLeastBytes = 1024;
-  return tensor.data_location() == TensorProto::EXTERNAL ||
-         tensor.raw_data().size() >= kLeastBytes ||
+  constexpr std::size_t kMinBytes = 1024;
+  return tensor.data_location() == TensorProto::EXTERNAL || tensor.raw_data().size() >= kMinBytes ||
          (tensor.data_type() == TensorProto::FLOAT &&
-          tensor.float_data_size() * sizeof(float) >= kLeastBytes);
+          tensor.float_data_size() * sizeof(float) >= kMinBytes);
 }
 
 }  // namespace
 
-std::shared_ptr<const graph::FileOutline> outline_of(std::span<const std::byte> bytes,
-                                                     rondel_onnx::ModelProto& proto,
-                                                     bool was_expanded, TensorReader& tensors) {
+std::shared_ptr<const ir::FileOutline> outline_of(std::span<const std::byte> bytes,
+                                                  rondel_onnx::ModelProto& proto, bool was_expanded,
+                                                  TensorReader& tensors) {
   rondel_onnx::ModelProto unexpanded;
   if (was_expanded && !parse_model(bytes, unexpanded)) return nullptr;
   rondel_onnx::ModelProto& file = was_expanded ? unexpanded : proto;
   const auto& imported = proto.graph().initializer();
-  const auto outline = std::make_shared<graph::FileOutline>();
+  const auto outline = std::make_shared<ir::FileOutline>();
   int count = 0;
   visit_tensors(file, [&](TensorProto& tensor, bool /*is_initializer*/) {
     const int place = count++;
@@ -86,8 +85,8 @@ std::shared_ptr<const graph::FileOutline> outline_of(std::span<const std::byte> 
   return outline;
 }
 
-std::string file_of(const graph::Model& model, const NamedTensors& replaced) {
-  const graph::FileOutline* outline = model.file_outline.get();
+std::string file_of(const ir::Model& model, const NamedTensors& replaced) {
+  const ir::FileOutline* outline = model.file_outline.get();
   rondel_onnx::ModelProto proto;
   if (outline == nullptr || !parse_model(std::as_bytes(std::span(outline->message)), proto))
     fail(ErrorCode::kUnsupported, "only a model that was loaded from one ONNX file can be saved");

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "graph/model.h"
+#include "ir/model.h"
 #include "onnx/tensor_proto.h"
 
 namespace rondel_onnx {
@@ -16,14 +16,14 @@ namespace rondel::onnx {
 
 // `proto` is what `bytes` parse to, unless it `was_expanded` since, and `tensors` is the reader
 // that imported it. It is left changed.
-[[nodiscard]] std::shared_ptr<const graph::FileOutline> outline_of(std::span<const std::byte> bytes,
-                                                                   rondel_onnx::ModelProto& proto,
-                                                                   bool was_expanded,
-                                                                   TensorReader& tensors);
+[[nodiscard]] std::shared_ptr<const ir::FileOutline> outline_of(std::span<const std::byte> bytes,
+                                                                rondel_onnx::ModelProto& proto,
+                                                                bool was_expanded,
+                                                                TensorReader& tensors);
 
 // The model's file, with `replaced` for the initializers of those names, and its external data
 // inside it. Throws Error if the model has no outline, or the file would be too large.
-[[nodiscard]] std::string file_of(const graph::Model& model, const NamedTensors& replaced);
+[[nodiscard]] std::string file_of(const ir::Model& model, const NamedTensors& replaced);
 
 // A file that is there already stays until the new one is whole. Throws Error if that fails.
 void write_file(const std::filesystem::path& path, const std::string& bytes);

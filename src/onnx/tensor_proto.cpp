@@ -8,7 +8,7 @@
 #include "base/fail.h"
 #include "base/limit_checks.h"
 #include "base/tensor_type.h"
-#include "graph/element_codes.h"
+#include "ir/element_codes.h"
 #include "rondel_onnx.pb.h"
 
 namespace rondel::onnx {
@@ -94,7 +94,7 @@ Tensor TensorReader::recall(const TensorProto& proto) {
 }
 
 Tensor TensorReader::convert(const TensorProto& proto) {
-  const TensorType type{graph::dtype_from_onnx(proto.data_type()),
+  const TensorType type{ir::dtype_from_onnx(proto.data_type()),
                         Shape(proto.dims().begin(), proto.dims().end())};
   check_tensor(limits_, type);
   bytes_read_ += type.bytes();

@@ -1,15 +1,15 @@
 #include <cmath>
 
-#include "graph/operator_call.h"
+#include "ir/operator_call.h"
 #include "passes/passes.h"
 #include "passes/producers.h"
 
 namespace rondel::passes {
 namespace {
 
-using graph::Graph;
-using graph::Node;
-using graph::OperatorCall;
+using ir::Graph;
+using ir::Node;
+using ir::OperatorCall;
 
 // An attribute of the wrong kind gives `invalid`, so that the node is left for lowering to refuse.
 template <class T>
@@ -44,7 +44,7 @@ void fold(Graph& graph, const Node& conv, Node& norm) {
   const float* shift = vector_input(graph, norm, 2, filters);
   const float* mean = vector_input(graph, norm, 3, filters);
   const float* variance = vector_input(graph, norm, 4, filters);
-  const bool has_bias = conv.inputs.size() > 2 && conv.inputs[2] != graph::kAbsent;
+  const bool has_bias = conv.inputs.size() > 2 && conv.inputs[2] != ir::kAbsent;
   if ((has_bias && bias == nullptr) || scale == nullptr || shift == nullptr || mean == nullptr ||
       variance == nullptr) {
     return;
@@ -67,8 +67,8 @@ void fold(Graph& graph, const Node& conv, Node& norm) {
   }
   auto call = std::make_shared<OperatorCall>(*conv.as<OperatorCall>());
   call->own_inputs = 3;
-  const graph::Values inputs{conv.inputs[0], graph.add_constant(std::move(scaled)),
-                             graph.add_constant(Tensor::copy_of({filters}, new_bias))};
+  const ir::Values inputs{conv.inputs[0], graph.add_constant(std::move(scaled)),
+                          graph.add_constant(Tensor::copy_of({filters}, new_bias))};
   norm = {conv.label, std::move(call), inputs, norm.outputs, conv.annotation};
 }
 

@@ -1,28 +1,28 @@
 #include <algorithm>
 
-#include "ops/cast.h"
-#include "ops/op_table.h"
+#include "onnx/ops/op_table.h"
 #include "passes/passes.h"
+#include "primitives/cast.h"
 
 namespace rondel::passes {
 namespace {
 
-using graph::kAbsent;
-using graph::ValueId;
+using ir::kAbsent;
+using ir::ValueId;
 
-bool fold(const graph::Node& node, graph::Graph& graph, const ops::Builder& budget) {
-  const auto is_known = [](const graph::Graph& owner) {
+bool fold(const ir::Node& node, ir::Graph& graph, const ops::Builder& budget) {
+  const auto is_known = [](const ir::Graph& owner) {
     return [&owner](ValueId value) { return value == kAbsent || owner.constant(value) != nullptr; };
   };
-  const auto& call = *node.as<graph::OperatorCall>();
+  const auto& call = *node.as<ir::OperatorCall>();
   if (call.lowering || call.name == "Loop" || !std::ranges::all_of(node.inputs, is_known(graph)))
     return false;
   ops::Builder b = budget.inner();
-  graph::Values inputs = node.inputs;
+  ir::Values inputs = node.inputs;
   for (ValueId& input : inputs) {
     if (input != kAbsent) input = b.constant(*graph.constant(input));
   }
-  graph::Values results;
+  ir::Values results;
   try {
     results = ops::lower_node(b, node, std::move(inputs));
   } catch (const Error&) {
@@ -34,7 +34,7 @@ bool fold(const graph::Node& node, graph::Graph& graph, const ops::Builder& budg
   }
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (node.outputs[i] == kAbsent) continue;
-    graph::Value& value = graph.values[node.outputs[i]];
+    ir::Value& value = graph.values[node.outputs[i]];
     value = {b.type(results[i]), b.constant_of(results[i]), value.name};
   }
   return true;
@@ -42,18 +42,18 @@ bool fold(const graph::Node& node, graph::Graph& graph, const ops::Builder& budg
 
 }  // namespace
 
-void fold_constants(graph::Graph& imported, const ops::Target& target) {
+void fold_constants(ir::Graph& imported, const ops::Target& target) {
   const ops::Builder budget(target);
-  for (graph::Value& value : imported.values) {
+  for (ir::Value& value : imported.values) {
     if (!value.constant || value.type.dtype != DType::kFloat16) continue;
     ops::Builder b = budget.inner();
     value.constant = b.known(ops::widened(b, b.constant(*value.constant)));
     value.type = type_of(*value.constant);
   }
-  for (graph::Node& node : imported.nodes) {
+  for (ir::Node& node : imported.nodes) {
     if (fold(node, imported, budget)) node.operation = nullptr;
   }
-  std::erase_if(imported.nodes, [](const graph::Node& node) { return !node.operation; });
+  std::erase_if(imported.nodes, [](const ir::Node& node) { return !node.operation; });
 }
 
 }  // namespace rondel::passes

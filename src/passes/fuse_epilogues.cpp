@@ -1,15 +1,15 @@
 // Each rule rewrites the last node of its pattern. The others are left unused, for pruning.
-#include "ops/elementwise.h"
-#include "ops/matmul.h"
 #include "passes/passes.h"
 #include "passes/producers.h"
+#include "primitives/elementwise.h"
+#include "primitives/matmul.h"
 
 namespace rondel::passes {
 namespace {
 
-using graph::Graph;
-using graph::Node;
-using graph::ValueId;
+using ir::Graph;
+using ir::Node;
+using ir::ValueId;
 using kernels::BinaryKind;
 using kernels::UnaryKind;
 

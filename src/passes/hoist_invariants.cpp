@@ -1,32 +1,32 @@
 #include <map>
 #include <utility>
 
-#include "graph/step_net.h"
-#include "ops/movement.h"
-#include "ops/prepacked.h"
+#include "ir/step_net.h"
 #include "passes/passes.h"
+#include "primitives/movement.h"
+#include "primitives/prepacked.h"
 
 namespace rondel::passes {
 namespace {
 
-using graph::Flow;
-using graph::Graph;
-using graph::Node;
-using graph::ValueId;
+using ir::Flow;
+using ir::Graph;
+using ir::Node;
+using ir::ValueId;
 
 class Hoister {
  public:
   // What leaves the net goes to the end of the outer graph's nodes.
-  Hoister(Graph& outer, const graph::StepNet& net, const ops::Target* target)
+  Hoister(Graph& outer, const ir::StepNet& net, const ops::Target* target)
       : outer_(outer),
-        net_(std::make_shared<graph::StepNet>(net)),
+        net_(std::make_shared<ir::StepNet>(net)),
         body_(net_->body),
         target_(target) {}
 
   void rewrite(Node& loop) && {
     hoist_invariants(body_, target_);
-    const graph::Values inputs = std::exchange(body_.inputs, {});
-    const graph::Values sources = std::exchange(loop.inputs, {});
+    const ir::Values inputs = std::exchange(body_.inputs, {});
+    const ir::Values sources = std::exchange(loop.inputs, {});
     const std::vector<Flow> flows = std::exchange(net_->input_flows, {});
     const auto add_input = [&](ValueId inner, ValueId source, Flow flow) {
       body_.inputs.push_back(inner);
@@ -103,7 +103,7 @@ class Hoister {
   }
 
   Graph& outer_;
-  std::shared_ptr<graph::StepNet> net_;
+  std::shared_ptr<ir::StepNet> net_;
   Graph& body_;
   const ops::Target* target_;
   std::map<ValueId, ValueId> outside_;  // From the body's invariants to their values outside.
@@ -113,10 +113,10 @@ class Hoister {
 
 void hoist_invariants(Graph& lowered, const ops::Target* packs_for) {
   for (Node& node : std::exchange(lowered.nodes, {})) {
-    if (const auto* net = node.as<graph::StepNet>()) {
+    if (const auto* net = node.as<ir::StepNet>()) {
       Hoister(lowered, *net, packs_for).rewrite(node);
-    } else if (const auto* old = node.as<graph::Branches>()) {
-      const auto branches = std::make_shared<graph::Branches>(*old);
+    } else if (const auto* old = node.as<ir::Branches>()) {
+      const auto branches = std::make_shared<ir::Branches>(*old);
       hoist_invariants(branches->if_true, packs_for);
       hoist_invariants(branches->if_false, packs_for);
       node.operation = branches;

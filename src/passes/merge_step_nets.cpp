@@ -3,18 +3,18 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "graph/step_net.h"
-#include "ops/movement.h"
+#include "ir/step_net.h"
 #include "passes/passes.h"
+#include "primitives/movement.h"
 
 namespace rondel::passes {
 namespace {
 
-using graph::Flow;
-using graph::Graph;
-using graph::Node;
-using graph::StepNet;
-using graph::ValueId;
+using ir::Flow;
+using ir::Graph;
+using ir::Node;
+using ir::StepNet;
+using ir::ValueId;
 using ops::SliceAxes;
 
 // A value that the merged net could give one timestep at a time.
@@ -196,13 +196,13 @@ class Merger {
   }
 
   void add_net(const Node& node, const StepNet& net) {
-    graph::Values renamed(net.body.values.size(), graph::kAbsent);
+    ir::Values renamed(net.body.values.size(), ir::kAbsent);
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId input = net.body.inputs[i];
       renamed[input] = bring_in(node.inputs[i], net.input_flows[i], net.body.type(input));
     }
     const auto rename = [&](ValueId value) {
-      if (renamed[value] == graph::kAbsent) {
+      if (renamed[value] == ir::kAbsent) {
         renamed[value] = net_->body.add_value({});
         net_->body.values.back() = net.body.values[value];
       }

@@ -1,44 +1,44 @@
 // Graph to graph. No pass changes what a graph computes, beyond rounding.
 #pragma once
 
-#include "graph/graph.h"
-#include "ops/primitive.h"
+#include "ir/graph.h"
+#include "primitives/primitive.h"
 
 namespace rondel::passes {
 
 // On an imported graph, once a session: everything that needs no shape.
-void prepare(graph::Graph& imported, const ops::Target& target);
+void prepare(ir::Graph& imported, const ops::Target& target);
 
 // On a lowered graph, once a plan.
-void optimise(graph::Graph& lowered);
+void optimise(ir::Graph& lowered);
 // All of that but fuse_epilogues(), which hides values that gradients need.
-void optimise_loops(graph::Graph& lowered);
+void optimise_loops(ir::Graph& lowered);
 
 // The parts of prepare(). Each works on one graph, and leaves its subgraphs alone.
 
 // Replaces the nodes whose inputs are all constants, such as the slicing that reorders a layer's
 // gates. Plans then see the same weights, and so share one packed copy.
-void fold_constants(graph::Graph& imported, const ops::Target& target);
+void fold_constants(ir::Graph& imported, const ops::Target& target);
 // Turns constant quantised weights into the float32 that their products take, for the same reason.
-void widen_weights(graph::Graph& imported, const ops::Target& target);
+void widen_weights(ir::Graph& imported, const ops::Target& target);
 // A value that a Loop carries unchanged, as tf2onnx does weights, becomes one that it captures. One
 // that it only concatenates to becomes a sequence, so that no pass copies it.
-void simplify_loops(graph::Graph& imported);
+void simplify_loops(ir::Graph& imported);
 // Moves a BatchNormalization into the weights of the convolution before it.
-void fold_batch_norm(graph::Graph& imported);
+void fold_batch_norm(ir::Graph& imported);
 
 // The parts of optimise(), likewise.
 
 // Joins step nets of one length into one, with the work that stands between them, so that the
 // executor can overlap them: the layers of a stack, or the two directions of a layer.
-void merge_step_nets(graph::Graph& lowered);
+void merge_step_nets(ir::Graph& lowered);
 // Moves biases and activations into the product or convolution before them.
-void fuse_epilogues(graph::Graph& lowered);
+void fuse_epilogues(ir::Graph& lowered);
 
 // For graphs whose weights are inputs, where they are not folded and packed as constants are.
 
 // At any depth, moves out of each step net the work that is the same in all its steps. With a
 // target, that includes packing weights, after which the graph cannot be differentiated.
-void hoist_invariants(graph::Graph& lowered, const ops::Target* packs_for = nullptr);
+void hoist_invariants(ir::Graph& lowered, const ops::Target* packs_for = nullptr);
 
 }  // namespace rondel::passes

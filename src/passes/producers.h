@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "graph/graph.h"
+#include "ir/graph.h"
 
 namespace rondel::passes {
 
@@ -10,24 +10,24 @@ namespace rondel::passes {
 // rewrite a node in place, as long as no value gains a reader that it still asks about.
 class Producers {
  public:
-  explicit Producers(const graph::Graph& graph)
+  explicit Producers(const ir::Graph& graph)
       : graph_(graph), edges_(graph.dependencies()), returned_(graph.values.size(), false) {
-    for (const graph::ValueId output : graph.outputs) returned_[output] = true;
+    for (const ir::ValueId output : graph.outputs) returned_[output] = true;
   }
 
   // The node that writes `value`, if its operation is a T and one reader is all that sees `value`.
   template <class T>
-  [[nodiscard]] const graph::Node* sole(graph::ValueId value) const {
-    if (value == graph::kAbsent || returned_[value] || edges_.consumers(value).size() != 1 ||
+  [[nodiscard]] const ir::Node* sole(ir::ValueId value) const {
+    if (value == ir::kAbsent || returned_[value] || edges_.consumers(value).size() != 1 ||
         edges_.producers(value).empty()) {
       return nullptr;
     }
-    const graph::Node& node = graph_.nodes[edges_.producers(value)[0]];
+    const ir::Node& node = graph_.nodes[edges_.producers(value)[0]];
     return node.as<T>() != nullptr ? &node : nullptr;
   }
 
  private:
-  const graph::Graph& graph_;
+  const ir::Graph& graph_;
   DependencyGraph edges_;
   std::vector<bool> returned_;
 };

@@ -1,16 +1,16 @@
 #include <algorithm>
 
-#include "graph/operator_call.h"
+#include "ir/operator_call.h"
 #include "passes/passes.h"
 
 namespace rondel::passes {
 namespace {
 
-using graph::Graph;
-using graph::kAbsent;
-using graph::Node;
-using graph::OperatorCall;
-using graph::ValueId;
+using ir::Graph;
+using ir::kAbsent;
+using ir::Node;
+using ir::OperatorCall;
+using ir::ValueId;
 
 // Null unless the node is that built-in operator, with that many inputs and one output.
 const OperatorCall* plain_call(const Node& node, std::string_view name, std::size_t inputs) {
@@ -21,7 +21,7 @@ const OperatorCall* plain_call(const Node& node, std::string_view name, std::siz
 }
 
 // Another operator on a node's behalf, with its name and attributes.
-Node stand_in(const Node& node, const char* name, graph::Values inputs, graph::Values outputs) {
+Node stand_in(const Node& node, const char* name, ir::Values inputs, ir::Values outputs) {
   auto call = std::make_shared<OperatorCall>();
   call->name = name;
   call->node_name = node.as<OperatorCall>()->node_name;
@@ -34,7 +34,7 @@ Node stand_in(const Node& node, const char* name, graph::Values inputs, graph::V
 
 class LoopSimplifier {
  public:
-  LoopSimplifier(Graph& outer, Node loop, const graph::Subgraph& body)
+  LoopSimplifier(Graph& outer, Node loop, const ir::Subgraph& body)
       : outer_(outer),
         loop_(std::move(loop)),
         call_(std::make_shared<OperatorCall>(*loop_.as<OperatorCall>())),
@@ -57,7 +57,7 @@ class LoopSimplifier {
         collect_if_appended(input, next, nodes, after);
       }
     }
-    graph::Subgraph subgraph{body_, {}};
+    ir::Subgraph subgraph{body_, {}};
     for (int i = call_->own_inputs; i < std::ssize(loop_.inputs); ++i)
       subgraph.captures.push_back(i);
     call_->attributes["body"] = std::move(subgraph);
@@ -85,7 +85,7 @@ class LoopSimplifier {
   void capture(int input, std::vector<Node>& after) {
     if (const ValueId result = loop_.outputs[input - 2]; result != kAbsent)
       after.push_back(stand_in(loop_, "Identity", {loop_.inputs[input]}, {result}));
-    for (graph::Values* inputs : {&loop_.inputs, &body_->inputs})
+    for (ir::Values* inputs : {&loop_.inputs, &body_->inputs})
       std::rotate(inputs->begin() + input, inputs->begin() + input + 1, inputs->end());
     body_->outputs.erase(body_->outputs.begin() + input - 1);
     loop_.outputs.erase(loop_.outputs.begin() + input - 2);
@@ -118,12 +118,12 @@ class LoopSimplifier {
 };
 
 // Null unless the node is a Loop whose inputs and outputs fit its body's.
-const graph::Subgraph* loop_body(const Node& node) {
+const ir::Subgraph* loop_body(const Node& node) {
   const auto& call = *node.as<OperatorCall>();
   if (call.name != "Loop" || call.lowering || call.attributes.size() != 1 ||
       !call.attributes.contains("body"))
     return nullptr;
-  const auto* body = std::get_if<graph::Subgraph>(&call.attributes.at("body"));
+  const auto* body = std::get_if<ir::Subgraph>(&call.attributes.at("body"));
   const bool fits = body != nullptr && call.own_inputs > 2 &&
                     node.inputs.size() == body->graph->inputs.size() &&
                     std::ssize(body->captures) + call.own_inputs == std::ssize(node.inputs) &&
@@ -137,7 +137,7 @@ void simplify_loops(Graph& imported) {
   if (std::ranges::none_of(imported.nodes, loop_body)) return;
   std::vector<Node> nodes;
   for (Node& node : imported.nodes) {
-    if (const graph::Subgraph* body = loop_body(node)) {
+    if (const ir::Subgraph* body = loop_body(node)) {
       LoopSimplifier(imported, node, *body).append_to(nodes);
     } else {
       nodes.push_back(std::move(node));

@@ -1,5 +1,5 @@
-#include "graph/operator_call.h"
-#include "ops/quantised.h"
+#include "ir/operator_call.h"
+#include "onnx/ops/quantised/quantised.h"
 #include "passes/passes.h"
 
 namespace rondel::passes {
@@ -23,19 +23,19 @@ constexpr QuantisedWeights kQuantisedWeights[] = {
     {"com.microsoft.MatMulIntegerToFloat", 1, 5},
 };
 
-void widen_quantised(graph::Graph& graph, graph::Node& node, const QuantisedWeights& row,
+void widen_quantised(ir::Graph& graph, ir::Node& node, const QuantisedWeights& row,
                      ops::Builder b) {
-  graph::Values given;
+  ir::Values given;
   for (const std::size_t input :
        {row.weights, row.zero_point, row.scale > 0 ? row.scale : row.weights}) {
-    const graph::ValueId value = input < node.inputs.size() ? node.inputs[input] : graph::kAbsent;
-    if (value != graph::kAbsent && graph.constant(value) == nullptr) return;
-    given.push_back(value == graph::kAbsent ? value : b.constant(*graph.constant(value)));
+    const ir::ValueId value = input < node.inputs.size() ? node.inputs[input] : ir::kAbsent;
+    if (value != ir::kAbsent && graph.constant(value) == nullptr) return;
+    given.push_back(value == ir::kAbsent ? value : b.constant(*graph.constant(value)));
   }
-  if (given[0] == graph::kAbsent) return;
+  if (given[0] == ir::kAbsent) return;
   try {
-    const graph::ValueId wide = row.scale > 0 ? ops::lstm_weights(b, given[0], given[2], given[1])
-                                              : ops::centred(b, given[0], given[1], row.axis);
+    const ir::ValueId wide = row.scale > 0 ? ops::lstm_weights(b, given[0], given[2], given[1])
+                                           : ops::centred(b, given[0], given[1], row.axis);
     node.inputs[row.weights] = graph.add_constant(b.known(wide));
   } catch (const Error&) {
     return;  // Lowering reports it, with the node.
@@ -44,10 +44,10 @@ void widen_quantised(graph::Graph& graph, graph::Node& node, const QuantisedWeig
 
 }  // namespace
 
-void widen_weights(graph::Graph& imported, const ops::Target& target) {
+void widen_weights(ir::Graph& imported, const ops::Target& target) {
   const ops::Builder budget(target);
-  for (graph::Node& node : imported.nodes) {
-    const auto& call = *node.as<graph::OperatorCall>();
+  for (ir::Node& node : imported.nodes) {
+    const auto& call = *node.as<ir::OperatorCall>();
     for (const QuantisedWeights& row : kQuantisedWeights) {
       if (row.name == call.name && !call.lowering)
         widen_quantised(imported, node, row, budget.inner());

@@ -38,11 +38,11 @@ Refusal unsupported_output(std::string_view name) {
 }
 
 std::string cite(std::string_view text) {
-  constexpr std::size_t kMostBytes = 200;
+  constexpr std::size_t kMaxBytes = 200;
   std::string safe = "'";
-  for (const unsigned char c : text.substr(0, kMostBytes))
+  for (const unsigned char c : text.substr(0, kMaxBytes))
     safe += c < ' ' || c > '~' ? fmt::format("\\x{:02x}", c) : std::string(1, static_cast<char>(c));
-  return safe + (text.size() > kMostBytes ? "...'" : "'");
+  return safe + (text.size() > kMaxBytes ? "...'" : "'");
 }
 
 }  // namespace rondel::protocol

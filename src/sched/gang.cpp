@@ -78,8 +78,8 @@ class Gang {
 }  // namespace
 
 void run_rounds(int parts, Index rounds, FunctionRef<void(Index, int)> body,
-                int most_threads) noexcept {
-  const int seats = std::min(parts, most_threads);
+                int max_threads) noexcept {
+  const int seats = std::min(parts, max_threads);
   if (seats == 1) {
     for (Index round = 0; round < rounds; ++round) {
       for (int part = 0; part < parts; ++part) body(round, part);

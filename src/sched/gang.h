@@ -12,14 +12,14 @@ namespace rondel::sched {
 // and others take it over when that thread is absent or late, so nothing waits for a free core.
 // `body` must not throw, and `parts` is from 1 to kMaxThreads.
 void run_rounds(int parts, Index rounds, FunctionRef<void(Index, int)> body,
-                int most_threads = kMaxThreads) noexcept;
+                int max_threads = kMaxThreads) noexcept;
 
 // One round.
 template <class Body>
-void run_parts(int parts, const Body& body, int most_threads = kMaxThreads) noexcept {
+void run_parts(int parts, const Body& body, int max_threads = kMaxThreads) noexcept {
   if (parts == 1) return body(0);
   run_rounds(
-      parts, 1, [&](Index /*round*/, int part) { body(part); }, most_threads);
+      parts, 1, [&](Index /*round*/, int part) { body(part); }, max_threads);
 }
 
 }  // namespace rondel::sched

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "stress/cases/case.h"
+#include "tools/stress/cases/case.h"
 
 namespace rondel::cuda {
 

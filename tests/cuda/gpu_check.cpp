@@ -9,8 +9,8 @@
 #include <sstream>
 
 #include "case.h"
-#include "cli/npy.h"
 #include "cuda/simulator.h"
+#include "tools/cli/npy.h"
 
 namespace rondel::cuda {
 namespace {

@@ -16,9 +16,9 @@ cuda_tests = files('back_end_test.cpp', 'simulator_test.cpp', 'stream_plan_test.
 executable(
   'rondel_gpu_check',
   'gpu_check.cpp',
-  '../../src/cli/npy.cpp',
+  '../../src/tools/cli/npy.cpp',
   build_rpath: '$ORIGIN',
   link_args: '-Wl,--disable-new-dtags',
-  dependencies: [runtime_dep, cuda_cases_dep],
+  dependencies: [session_dep, cuda_cases_dep],
   override_options: ['optimization=g'],
 )

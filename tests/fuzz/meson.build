@@ -1,7 +1,7 @@
 # scripts/fuzz builds these with libFuzzer. In any other build they replay the files that they are
 # given.
 has_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('cpp_args')
-cli = '../../src/cli'
+cli = '../../src/tools/cli'
 fuzz_targets = {
   'arrays': files(cli / 'array_files.cpp', cli / 'npy.cpp'),
   'csv': files(cli / 'csv_reader.cpp'),
@@ -17,7 +17,7 @@ foreach name, sources : fuzz_targets
     include_directories: [cli, '../../src/onnx'],
     link_whole: replay,
     link_args: has_libfuzzer ? ['-fsanitize=fuzzer'] : [],
-    dependencies: [runtime_dep, dependency('libzip', include_type: 'system')],
+    dependencies: [session_dep, dependency('libzip', include_type: 'system')],
   )
 endforeach
 if serving
@@ -25,7 +25,7 @@ if serving
     'fuzz_wire',
     'wire_target.cpp',
     '../../src/net/url.cpp',
-    '../../src/serve/route.cpp',
+    '../../src/tools/serve/route.cpp',
     link_whole: replay,
     link_args: has_libfuzzer ? ['-fsanitize=fuzzer'] : [],
     dependencies: [protocol_dep, base_dep],

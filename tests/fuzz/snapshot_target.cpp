@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "graph/fingerprint.h"
+#include "ir/fingerprint.h"
 #include "rondel/error.h"
-#include "runtime/snapshot.h"
+#include "session/snapshot.h"
 #include "target.h"
 
 namespace {
@@ -25,7 +25,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   std::vector<std::byte> bytes(given.begin(), given.end());
   read_and_write(bytes);
   if (size < sizeof(std::uint32_t)) return 0;
-  rondel::graph::Digest digest;
+  rondel::ir::Digest digest;
   digest.add(given.first(size - sizeof(std::uint32_t)));
   const std::uint32_t checksum = digest.checksum();
   std::memcpy(&bytes[size - sizeof(checksum)], &checksum, sizeof(checksum));

@@ -9,8 +9,8 @@
 #include "protocol/http_body.h"
 #include "protocol/refusal.h"
 #include "rondel/error.h"
-#include "serve/route.h"
 #include "target.h"
+#include "tools/serve/route.h"
 
 namespace {
 

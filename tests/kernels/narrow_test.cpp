@@ -93,10 +93,10 @@ TEST_P(NarrowKernelTest, ErrorIsWithinTheRoundingAndDoesNotDependOnTheTiling) {
 
 TEST_P(NarrowKernelTest, TheLargestInt8ProductsDoNotSaturate) {
   for (const float weight : {3.0F, -3.0F}) {
-    const NarrowProduct product{*GetParam(), kInt8, kMostInt8Depth, 1,
-                                std::vector(kMostInt8Depth, weight)};
-    for (const float c : product.times(std::vector(5 * kMostInt8Depth, 2.0F)))
-      EXPECT_NEAR(c / (2 * weight * kMostInt8Depth), 1, 0.01);
+    const NarrowProduct product{*GetParam(), kInt8, kMaxInt8Depth, 1,
+                                std::vector(kMaxInt8Depth, weight)};
+    for (const float c : product.times(std::vector(5 * kMaxInt8Depth, 2.0F)))
+      EXPECT_NEAR(c / (2 * weight * kMaxInt8Depth), 1, 0.01);
   }
 }
 

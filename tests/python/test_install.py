@@ -57,6 +57,6 @@ def test_the_library_exports_the_public_symbols_and_no_others(library_folder, bu
     headers = re.sub(r"//.*", "", headers)
     exported = symbols(".", "--dynamic", "--defined-only", library_folder / "librondel.so")
     assert [symbol for symbol in exported if not is_public(symbol)] == []
-    compiled = symbols("T", *build_folder.glob("src/*/*.a"))
+    compiled = symbols("T", *build_folder.glob("src/**/*.a"))
     assert set(filter(is_public, compiled)) - exported == set()
     assert {"rondel_stream_push", "typeinfo for rondel::Error"} <= exported

@@ -6,15 +6,19 @@ import runpy
 
 def test_each_folder_includes_only_what_the_architecture_allows(root):
     table = (root / "docs" / "architecture.md").read_text()
-    allowed = {
-        folder: {folder, "rondel", *re.findall(r"`(\w+)`", uses)}
-        for folder, uses in re.findall(r"^\| `src/(\w+)/` \|.*\|(.*)\|$", table, re.M)
-    }
-    assert sorted(allowed) == sorted(p.name for p in (root / "src").iterdir() if p.is_dir())
-    for folder, uses in allowed.items():
-        for file in (root / "src" / folder).glob("*.*"):
-            included = set(re.findall(r'#include "(\w+)/', file.read_text()))
-            assert included <= uses, file
+    rows = re.findall(r"^\| `((?:src/)?([\w/]+))/` \|.*\|(.*)\|$", table, re.M)
+    checked, above = set(), set()
+    for path, folder, listed in rows:
+        uses = set(re.findall(r"`([\w/]+)`", listed))
+        assert uses <= above, folder
+        above.add(folder)
+        allowed = tuple(f"{name}/" for name in {folder, "rondel", *uses})
+        for file in (root / path).rglob("*.[ch]*"):
+            if file.suffix in (".h", ".cpp", ".cu"):
+                checked.add(file)
+                for header in re.findall(r'#include "(\w+/.*)"', file.read_text()):
+                    assert header.startswith(allowed), file
+    assert checked >= {*(root / "src").rglob("*.cpp"), *(root / "cuda").glob("*.cpp")}
 
 
 def test_the_page_of_operators_is_what_the_table_gives(root, capsys):

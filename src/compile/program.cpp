@@ -1,0 +1,218 @@
+#include "compile/program.h"
+
+#include <algorithm>
+
+#include "compile/compile_node.h"
+#include "compile/fuse_maps.h"
+#include "compile/recorder.h"
+#include "sched/pool.h"
+#include "sched/serial_executor.h"
+#include "sched/threaded_executor.h"
+
+namespace rondel::runtime {
+namespace {
+
+using ir::Flow;
+using Kind = Buffer::Kind;
+
+FlatNet compile_body(const ir::StepNet& net, const ops::Target& target,
+                     const Preferences& preferences) {
+  // Only the outermost loop uses the executor's threads.
+  ops::Target nested = target;
+  if (net.steps > 1 && !net.holds_segments) nested.threads = 1;
+  FlatNet flat = flatten(net, [&](const ir::Graph& body, const ir::Node& node) {
+    return compile_node(body, node, node.as<ops::Primitive>() != nullptr ? target : nested,
+                        preferences);
+  });
+  // The reference and the finest partition keep every operator apart.
+  if (preferences.strategy != Strategy::kSerial &&
+      preferences.partition != Partition::kSingleOperators)
+    fuse_maps(flat, target.kernels);
+  return flat;
+}
+
+bool has(const std::vector<Flow>& flows, Flow flow) { return std::ranges::count(flows, flow) > 0; }
+
+}  // namespace
+
+// One run: turns the executor's tasks into kernel calls.
+class Program::Runner : public sched::OperatorRunner {
+ public:
+  Runner(const Program& program, const ops::Call& outer, Index outer_step)
+      : program_(program),
+        outer_(outer),
+        outer_step_(outer_step),
+        links_(static_cast<int>(program.flat_.links.size())),
+        block_(program.arrangement_.schedule.block_steps()),
+        slots_(program.arrangement_.schedule.ring_slots()),
+        threads_(std::min(outer.threads, program.arrangement_.kernel_threads)) {}
+
+  void run(const sched::OpTask& task) const override {
+    if (task.op < links_) return bind(program_.flat_.links[task.op], task);
+    check_for_interruption();
+    program_.flat_.ops[task.op - links_].kernel.run(call_for(task));
+  }
+
+  void start(const sched::OpTask& task, const sched::Completion& done) const override {
+    check_for_interruption();
+    program_.flat_.ops[task.op - links_].kernel.start(call_for(task), done);
+  }
+
+  void copy_final_states() const {
+    const Index steps = program_.net_->steps;
+    for (const StateLink& link : program_.flat_.links) {
+      const std::byte* last =
+          steps == 0 ? initial(link) : history_before(link, (steps - 1) % (slots_ * block_) + 1);
+      std::copy_n(last, history_bytes(link), outer_.out<std::byte>(link.output, outer_step_));
+    }
+  }
+
+ private:
+  void check_for_interruption() const {
+    if (outer_.context != nullptr && outer_.context->interrupter != nullptr)
+      outer_.context->interrupter->check();
+  }
+
+  [[nodiscard]] ops::Call call_for(const sched::OpTask& task) const noexcept {
+    const int index = task.op - links_;
+    const FlatOp& op = program_.flat_.ops[index];
+    const Extent& own = program_.memory_.scratch[index];
+    std::byte* scratch = outer_.scratch + own.offset_bytes + task.slot * own.slot_bytes;
+    auto* operands = reinterpret_cast<ops::Operand*>(scratch);
+    const Index position = task.position();
+    ops::Operand* next = operands;
+    for (const Address& address : program_.addresses_[index]) {
+      *next++ = {locate(address, task, position), address.extent.step_bytes};
+    }
+    return {.inputs = operands,
+            .outputs = operands + op.inputs.size(),
+            .steps = task.count,
+            .position = position,
+            .scratch = scratch + operand_table_bytes(op),
+            .threads = threads_,
+            .context = outer_.context};
+  }
+
+  [[nodiscard]] std::byte* locate(const Address& address, const sched::OpTask& task,
+                                  Index position) const noexcept {
+    const Extent& e = address.extent;
+    if (address.kind <= Kind::kState) {
+      return outer_.scratch + e.offset_bytes + task.slot * e.slot_bytes + task.lead * e.step_bytes;
+    }
+    if (address.kind == Kind::kConstant) return const_cast<std::byte*>(address.constant);
+    const ops::Operand& port =
+        (address.kind == Kind::kInput ? outer_.inputs : outer_.outputs)[address.port];
+    return port.data + (outer_step_ * port.step_bytes + e.offset_bytes + position * e.step_bytes);
+  }
+
+  [[nodiscard]] Index history_bytes(const StateLink& link) const noexcept {
+    const Buffer& ring = program_.flat_.buffers[link.buffer];
+    return ring.history * ring.row_bytes;
+  }
+  [[nodiscard]] std::byte* history_before(const StateLink& link, Index row) const noexcept {
+    const Extent& ring = program_.memory_.buffers[link.buffer];
+    return outer_.scratch + (ring.offset_bytes + row * ring.step_bytes - history_bytes(link));
+  }
+  [[nodiscard]] const std::byte* initial(const StateLink& link) const noexcept {
+    return outer_.in<std::byte>(link.input, outer_step_);
+  }
+
+  // A step's history is the rows before its own. Only where the ring starts or wraps do those have
+  // to be filled.
+  void bind(const StateLink& link, const sched::OpTask& task) const {
+    if (task.slot != 0 || task.lead != 0) return;
+    const std::byte* previous =
+        task.position() == 0 ? initial(link) : history_before(link, slots_ * block_);
+    std::copy_n(previous, history_bytes(link), history_before(link, 0));
+  }
+
+  const Program& program_;
+  const ops::Call& outer_;
+  Index outer_step_;
+  int links_;
+  Index block_;
+  Index slots_;
+  int threads_;
+};
+
+// The same, for a run that is being profiled.
+class Program::TimedRunner final : public Runner, public sched::TaskObserver {
+ public:
+  TimedRunner(const Program& program, const ops::Call& outer, Index outer_step, int net)
+      : Runner(program, outer, outer_step),
+        recorder_(*outer.context->recorder),
+        net_(net),
+        times_operators_(recorder_.times_each_call() || program.net_->steps == 1) {}
+
+  void run(const sched::OpTask& task) const override {
+    if (!times_operators_) return Runner::run(task);
+    recorder_.time_operator(net_, task, [&] { Runner::run(task); });
+  }
+
+  void observe(const sched::OpTask& task, FunctionRef<void()> work) const override {
+    recorder_.time_task(net_, task, work);
+  }
+
+ private:
+  ops::Recorder& recorder_;
+  int net_;
+  bool times_operators_;
+};
+
+Program::Program(std::shared_ptr<const ir::StepNet> net, const ops::Target& target,
+                 const Preferences& preferences)
+    : net_(std::move(net)),
+      flat_(compile_body(*net_, target, preferences)),
+      arrangement_(arrange(flat_, *net_, target.threads, preferences)),
+      memory_(plan_memory(flat_, arrangement_, net_->steps)),
+      is_reference_(preferences.strategy == Strategy::kSerial),
+      runs_backwards_(has(net_->input_flows, Flow::kBackward) &&
+                      !has(net_->input_flows, Flow::kForward)) {
+  for (const FlatOp& op : flat_.ops) {
+    std::vector<Address>& addresses = addresses_.emplace_back();
+    for (const Place& place : op.inputs) addresses.push_back(address_of(place));
+    for (const Place& place : op.outputs) addresses.push_back(address_of(place));
+  }
+}
+
+Program::Address Program::address_of(const Place& place) const {
+  const Buffer& buffer = flat_.buffers[place.buffer];
+  if (buffer.kind == Kind::kConstant)
+    return {buffer.kind, 0, buffer.constant + place.offset_bytes, {}};
+  Extent extent = memory_.buffers[place.buffer];
+  if (buffer.flow == Flow::kForward) extent.step_bytes = buffer.row_bytes;
+  if (buffer.flow == Flow::kBackward)
+    extent = {(net_->steps - 1) * buffer.row_bytes, 0, -buffer.row_bytes};
+  extent.offset_bytes +=
+      place.offset_bytes - (place.previous_step ? buffer.history * buffer.row_bytes : 0);
+  return {buffer.kind, buffer.port, nullptr, extent};
+}
+
+void Program::run(const ops::Call& call, Index step) const {
+  const ops::Recorder* recorder = call.context != nullptr ? call.context->recorder : nullptr;
+  const int net = recorder != nullptr ? recorder->net_of(*this) : -1;
+  if (net < 0) return execute(Runner(*this, call, step), call.threads, nullptr);
+  ops::Call timed = call;
+  if (!recorder->allows_threads()) timed.threads = 1;
+  const TimedRunner runner(*this, timed, step, net);
+  execute(runner, timed.threads, &runner);
+}
+
+void Program::execute(const Runner& runner, int threads,
+                      const sched::TaskObserver* observer) const {
+  const sched::Run run{arrangement_.schedule, runner, net_->steps,
+                       runs_backwards_ ? sched::Direction::kBackward : sched::Direction::kForward,
+                       observer};
+  if (is_reference_ && observer == nullptr) {
+    run_serial(run);
+  } else if (const int seats = std::min(threads, arrangement_.seats);
+             seats > 1 || (arrangement_.schedule.has_async() && !is_reference_)) {
+    sched::reserve_workers(std::min(threads, seats * arrangement_.kernel_threads) - 1);
+    run_threaded(run, seats);
+  } else {
+    run_blocks(run);
+  }
+  runner.copy_final_states();
+}
+
+}  // namespace rondel::runtime

@@ -1,0 +1,12 @@
+ir_deps = [graph_dep, zlib]
+ir_dep = declare_dependency(
+  link_with: static_library(
+    'ir',
+    'element_codes.cpp',
+    'fingerprint.cpp',
+    'graph.cpp',
+    'model.cpp',
+    dependencies: ir_deps,
+  ),
+  dependencies: ir_deps,
+)

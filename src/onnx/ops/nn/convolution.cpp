@@ -1,0 +1,190 @@
+#include <array>
+
+#include "onnx/ops/nn/window_attributes.h"
+#include "onnx/ops/op_table.h"
+#include "primitives/arithmetic.h"
+#include "primitives/cast.h"
+#include "primitives/count_up.h"
+#include "primitives/indexing.h"
+#include "primitives/matmul.h"
+#include "primitives/movement.h"
+#include "primitives/patches.h"
+#include "primitives/plane_convolution.h"
+
+namespace rondel::ops {
+namespace {
+
+// The taps that read the input at some output, and not only its padding.
+Range live_taps(const WindowAxis& axis) {
+  Range live{0, axis.taps};
+  while (live.size() > 1 && axis.outputs_inside(live.begin).size() == 0) ++live.begin;
+  while (live.size() > 1 && axis.outputs_inside(live.end - 1).size() == 0) --live.end;
+  return live;
+}
+
+// A short input leaves the outer taps of a padded kernel with nothing but zeros to multiply.
+ValueId without_dead_taps(Builder& b, ValueId weights, Window& window) {
+  for (Index i = 0; i < 2 && b.constant_of(weights); ++i) {
+    WindowAxis& axis = window[i];
+    if (axis.spacing > 1) continue;
+    const Range live = live_taps(axis);
+    weights = slice(b, weights, 2 + i, live);
+    axis.taps = live.size();
+    axis.pad_front -= live.begin * axis.dilation;
+  }
+  return weights;
+}
+
+// With too few positions to fill vectors, each position's window becomes a row of a matrix
+// product instead, whose vectors run along the filters. A block of steps then shares the weights.
+ValueId convolve_as_rows(Builder& b, ValueId x, ValueId weights, ValueId bias,
+                         const Window& window) {
+  const auto& [down, across] = window;
+  const Shape shape = b.shape(x);
+  const Index images = shape[0];
+  const Index channels = shape[1];
+  const Index plane = down.input * across.input;
+  const Index depth = channels * down.taps * across.taps;
+  const Index positions = down.output * across.output;
+  // The taps of one output that fall inside the input, and where the first of them reads.
+  const auto inside = [](const WindowAxis& axis, Index at) {
+    const Range taps = axis.taps_within(at, 0, axis.input);
+    return std::pair(taps, at * axis.stride + taps.begin * axis.dilation - axis.pad_front);
+  };
+  std::vector<Move> moves;
+  Index covered = 0;
+  for (Index position = 0; position < positions; ++position) {
+    const auto [rows, top] = inside(down, position / across.output);
+    const auto [columns, left] = inside(across, position % across.output);
+    moves.push_back({0,
+                     {images, channels, rows.size(), columns.size()},
+                     top * across.input + left,
+                     {channels * plane, plane, down.dilation * across.input, across.dilation},
+                     position * depth + rows.begin * across.taps + columns.begin,
+                     {positions * depth, down.taps * across.taps, across.taps, 1}});
+    covered += channels * rows.size() * columns.size();
+  }
+  if (covered < positions * depth)
+    moves.insert(moves.begin(), {1, {images * positions * depth}, 0, {0}, 0, {1}});
+  const ValueId rows = rearrange(b, {x, b.scalar(0)}, std::move(moves), {images, positions, depth});
+  const ValueId matrix = reshape(b, weights, {b.shape(weights)[0], depth});
+  return transpose(b, filter_windows(b, rows, matrix, bias), {0, 2, 1});
+}
+
+ValueId convolve_patches(Builder& b, ValueId x, ValueId weights, ValueId bias,
+                         const WindowAxes& axes, Index groups) {
+  const ValueId taken = patches(b, x, axes, like(b, x, 0));
+  const Shape shape = b.shape(taken);
+  const Index depth = shape[1] / groups * shape[2];
+  const Index filters = b.shape(weights)[0] / groups;
+  const ValueId y = matmul(b, reshape(b, weights, {groups, filters, depth}),
+                           reshape(b, taken, {shape[0], groups, depth, shape[3]}));
+  return bias == kAbsent ? y : add(b, y, reshape(b, bias, {groups, filters, 1}));
+}
+
+// `weights` are [filters, channels / groups, ...].
+Values convolve(OpContext& op, ValueId weights, const WindowAxes& axes, Index groups) {
+  Builder& b = op.b;
+  const Index filters = b.shape(weights)[0];
+  const TensorType result{b.dtype(op.floats(0)), windowed_shape(op, filters, axes)};
+  const ValueId bias = op.has(2) ? op.floats(2, "B", {filters}) : kAbsent;
+  if (result.elements() == 0) return {zeros(b, result.dtype, result.shape)};
+  const std::optional<Window> plane = plane_window(op, axes);
+  if (!plane)
+    return {
+        reshape(b, convolve_patches(b, op.floats(0), weights, bias, axes, groups), result.shape)};
+  Window window = *plane;
+  weights = reshape(b, weights, {filters, b.shape(weights)[1], window[0].taps, window[1].taps});
+  weights = without_dead_taps(b, weights, window);
+  const Index positions = window[0].output * window[1].output;
+  if (groups == 1 && window[0].spacing * window[1].spacing == 1 && positions <= filters &&
+      positions < 2 * b.target().kernels.lanes) {
+    return {reshape(b, convolve_as_rows(b, op.floats(0), weights, bias, window), result.shape)};
+  }
+  Values inputs{op.floats(0), weights};
+  if (bias != kAbsent) inputs.push_back(bias);
+  return {b.emit(PlaneConvolution(window, groups), std::move(inputs), result)};
+}
+
+// Returns the number of groups.
+Index check_weights(const OpContext& op, bool transposed) {
+  const Shape x = op.shape(0);
+  const Shape w = op.shape(1);
+  const auto groups = op.get<Index>("group", 1);
+  const bool fits = x.size() >= 3 && w.size() == x.size() && groups > 0 &&
+                    groups <= std::max<Index>(x[1], 1) && w[0] % groups == 0 &&
+                    x[1] % groups == 0 && (transposed ? w[0] == x[1] : w[1] == x[1] / groups);
+  if (!fits) {
+    fail(ErrorCode::kInvalidInput,
+         "weights of shape {} in {} groups do not fit an input of shape {}", to_string(w), groups,
+         to_string(x));
+  }
+  return groups;
+}
+
+Shape taps_of(const OpContext& op) {
+  const Shape weights = op.shape(1);
+  Shape taps(weights.begin() + 2, weights.end());
+  if (const auto declared = op.get<Shape>("kernel_shape", taps); declared != taps) {
+    fail(ErrorCode::kInvalidModel, "kernel_shape {} does not fit weights of shape {}",
+         to_string(declared), to_string(weights));
+  }
+  return taps;
+}
+
+Values lower_conv(OpContext& op) {
+  const Index groups = check_weights(op, false);
+  return convolve(op, op.floats(1), read_window(op, taps_of(op)), groups);
+}
+
+Values lower_conv_transpose(OpContext& op) {
+  const Index groups = check_weights(op, true);
+  const WindowAxes window = read_transposed_window(op, taps_of(op));
+  const Index channels = op.shape(1)[0] / groups;
+  const Index filters = op.shape(1)[1];
+  const Index taps = product(taps_of(op));
+  // Within each group, swap channels with filters and reverse the taps.
+  const Shape extents{groups, filters, channels, taps};
+  const Move flip{0,        extents,
+                  taps - 1, {channels * filters * taps, taps, filters * taps, -1},
+                  0,        dense_strides(extents)};
+  const Shape shape = joined({groups * filters, channels}, taps_of(op));
+  return convolve(op, rearrange(op.b, {op.floats(1)}, {flip}, shape), window, groups);
+}
+
+// Overlap-add: each element goes to the place that a window would have taken it from.
+Values lower_col_to_im(OpContext& op) {
+  Builder& b = op.b;
+  const Shape image = joined({1, 1}, op.known_integers(1));
+  b.check({DType::kInt64, image});
+  const Index size = product(image);  // Also the place for what falls on the padding.
+  const WindowAxes axes = read_window(op, op.known_integers(2), image);
+  const ValueId places = patches(b, reshape(b, count_up(b, size), image), axes, b.integer(size));
+  const Index taps = b.shape(places)[2];
+  const Index blocks = b.shape(places)[3];
+  const Shape given = op.shape(0);
+  if (given.size() != 3 || given[1] % taps != 0 || given[2] != blocks) {
+    fail(ErrorCode::kInvalidInput, "expected {} blocks of {} elements a channel, got shape {}",
+         blocks, taps, to_string(given));
+  }
+  const Index planes = given[0] * given[1] / taps;
+  const ValueId columns = transpose(b, reshape(b, op.input(0), {planes, taps * blocks}), {1, 0});
+  const ValueId blank = zeros(b, b.dtype(columns), {size + 1, planes});
+  const ValueId sums =
+      b.emit(Scatter(combining_row(kernels::BinaryKind::kAdd, b.dtype(columns))),
+             {blank, reshape(b, places, {taps * blocks, 1}), columns}, b.type(blank));
+  const Shape shape = with_extent(with_extent(image, 0, given[0]), 1, given[1] / taps);
+  return {reshape(b, transpose(b, slice(b, sums, 0, {0, size}), {1, 0}), shape)};
+}
+
+constexpr std::array kConvolutionRows{
+    OpDef{"Col2Im", 3, lower_col_to_im, "dilations pads strides"},
+    OpDef{"Conv", 3, lower_conv, "auto_pad dilations group kernel_shape pads strides"},
+    OpDef{"ConvTranspose", 3, lower_conv_transpose,
+          "auto_pad dilations group kernel_shape output_padding output_shape pads strides"}};
+
+}  // namespace
+
+std::span<const OpDef> convolution_operators() { return kConvolutionRows; }
+
+}  // namespace rondel::ops

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "primitives/builder.h"
+
+namespace rondel::ops {
+
+// Int64 of [count]: 0, 1, 2 and so on.
+ValueId count_up(Builder& b, Index count);
+
+}  // namespace rondel::ops

@@ -1,0 +1,77 @@
+// Primitives that compute each output element from the matching input elements, with broadcasting.
+#pragma once
+
+#include "primitives/builder.h"
+#include "primitives/nest.h"
+
+namespace rondel::ops {
+
+class Elementwise : public Primitive {
+ public:
+  [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& node, int input,
+                                                     Index axis) const final {
+    return slice_broadcast(node, input, axis);
+  }
+};
+
+// On float32, through the vector kernels.
+struct UnaryMap final : Elementwise {
+  explicit UnaryMap(const kernels::Unary& f) : function(f) {}
+  [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
+  void differentiate(Backward& d) const override;
+
+  kernels::Unary function;
+};
+
+// Likewise.
+struct BinaryMap final : Elementwise {
+  explicit BinaryMap(kernels::BinaryKind k) : kind(k) {}
+  [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
+  void differentiate(Backward& d) const override;
+
+  kernels::BinaryKind kind;
+};
+
+// On any types, with up to three inputs, through a function for one row.
+class ScalarMap final : public Elementwise {
+ public:
+  // Each input's stride is 0 or 1.
+  using Row = void (*)(const std::byte* const* inputs, const Index* strides, std::byte* output,
+                       Index count);
+
+  explicit ScalarMap(Row row, GradientRule gradient = {})
+      : row_(row), gradient_(std::move(gradient)) {}
+  [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
+  [[nodiscard]] Row row() const noexcept { return row_; }
+  void differentiate(Backward& d) const override {
+    gradient_ ? gradient_(d) : Primitive::differentiate(d);
+  }
+
+ private:
+  Row row_;
+  GradientRule gradient_;
+};
+
+// The Row that applies a function object F to elements of the types In.
+template <class F, class... In>
+void scalar_row(const std::byte* const* inputs, const Index* strides, std::byte* output,
+                Index count) {
+  [&]<std::size_t... kInput>(std::index_sequence<kInput...>) {
+    auto* to = reinterpret_cast<std::invoke_result_t<F, In...>*>(output);
+    for (Index i = 0; i < count; ++i) {
+      to[i] = F{}(reinterpret_cast<const In*>(inputs[kInput])[i * strides[kInput]]...);
+    }
+  }
+  (std::index_sequence_for<In...>{});
+}
+
+// `x` must be float32.
+ValueId apply(Builder& b, const kernels::Unary& function, ValueId x);
+// Throws Error unless the shapes broadcast.
+ValueId apply(Builder& b, ScalarMap::Row row, Values inputs, DType output,
+              GradientRule gradient = {});
+
+// What a function costs for this many elements.
+[[nodiscard]] double unary_ns(const kernels::Unary& function, Index elements) noexcept;
+
+}  // namespace rondel::ops

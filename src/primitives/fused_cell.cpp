@@ -1,0 +1,205 @@
+#include "primitives/fused_cell.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "primitives/cost.h"
+#include "primitives/matmul.h"
+#include "primitives/packed_input.h"
+#include "sched/gang.h"
+
+namespace rondel::ops {
+namespace {
+
+using kernels::CellKind;
+
+class CellKernel {
+ public:
+  CellKernel(const FusedCell& form, const Signature& node, const Target& target, Kernel& kernel)
+      : kernels_(&target.kernels),
+        states_(form.states),
+        outputs_(form.next_states()),
+        gives_slopes_(form.gives_slopes),
+        has_mask_(form.has_mask),
+        division_(form.division),
+        last_input_(node.inputs() - 1) {
+    const CellKind kind = form.kind;
+    const int states = form.states;
+    const Index gates = gate_count(kind);
+    const kernels::WeightLayout layout =
+        gate_layout(node.in(1 + states).shape, gates, kernels_->lanes);
+    shape_.kind = kind;
+    shape_.rows = node.out().shape[0];
+    shape_.depth = layout.depth;
+    shape_.width = node.out().shape[1];
+    shape_.product.stride = round_up(layout.columns, kernels_->panel());
+    kernel.scratch_bytes = shape_.rows * shape_.product.stride * kFloatBytes;
+    weights_ =
+        PackedInput(node, target, 1 + states, layout, 1, kernel.scratch_bytes, target.precision);
+    shape_.gemm = kernels_->gemm_for(weights_.precision());
+    if (form.has_bias) {
+      bias_ = PackedInput(node, target, 2 + states, bias_layout(layout), 1, kernel.scratch_bytes);
+    }
+    kernel.step_ns = std::max(cost::product_ns(shape_.rows * weights_.matrix_floats(),
+                                               kernels_->lanes, weights_.precision()),
+                              cost::stream_ns(weights_.matrix_bytes())) +
+                     cost::map_ns(shape_.rows * layout.columns, 16) + kLatencyNs;
+    sharing_ = {shape_.rows, shape_.width, kernel.step_ns,
+                weights_.precision() == kernels::Precision::kInt8};
+    kernel.max_parts = sharing_.max_parts();
+    kernel.is_sequential = true;
+    kernel.is_divided = division_.scheme != Scheme::kNone;
+  }
+
+  void operator()(const Call& call) const noexcept {
+    const bool varies = weights_.varies_by_step(call) || bias_.varies_by_step(call) ||
+                        division_.varies_by_step(call, last_input_);
+    const Index steps = varies ? 1 : call.steps;
+    for (Index first = 0; first < call.steps; first += steps)
+      run_steps(call, {first, first + steps});
+  }
+
+  [[nodiscard]] Division division(Index steps, int threads) const noexcept {
+    return division_.scheme != Scheme::kNone ? division_ : sharing_.choose(threads, steps);
+  }
+
+ private:
+  static constexpr double kLatencyNs = 40;  // The chain through a step's activations.
+
+  void run_steps(const Call& call, Range steps) const noexcept {
+    kernels::CellStep whole = shape_;
+    whole.weights = weights_.get(call, steps.begin);
+    whole.bias = bias_.floats(call, steps.begin);
+    const Division shares = division(steps.size(), call.threads);
+    const auto run_rows = [&](int part) {
+      kernels::CellStep own = whole;
+      const auto run_all_steps = [&](Range rows, Index every) {
+        for (Index step = steps.begin; step < steps.end; ++step)
+          run_step(own, call, step, rows, every, {0, shape_.width});
+      };
+      // A ragged batch is often sorted by length, so its rows are dealt out in turn.
+      if (has_mask_) return run_all_steps({part, shape_.rows}, shares.count);
+      shares.for_each_run(shape_.rows, call, last_input_, steps.begin, part,
+                          [&](Range rows) { run_all_steps(rows, 1); });
+    };
+    const int pieces =
+        division_.scheme == Scheme::kNone ? sharing_.pieces_of(shares.count) : shares.count;
+    const auto run_units = [&](Index round, int part) {
+      kernels::CellStep own = whole;
+      const Range units =
+          share_of(shape_.width, part, pieces, std::max<Index>(kernels_->panel(), 16));
+      if (units.size() > 0) run_step(own, call, steps.begin + round, {0, shape_.rows}, 1, units);
+    };
+    if (shares.scheme == Scheme::kShardByNumber) {
+      sched::run_rounds(pieces, steps.size(), run_units, std::min(shares.count, call.threads));
+    } else {
+      sched::run_parts(shares.count, run_rows, call.threads);
+    }
+  }
+
+  void run_step(kernels::CellStep& s, const Call& call, Index step, Range rows, Index every,
+                Range units) const noexcept {
+    const Index at = rows.begin * s.width;
+    s.projected = call.in<float>(0, step) + at * gate_count(s.kind);
+    for (int i = 0; i < states_; ++i) s.in[i] = call.in<float>(1 + i, step) + at;
+    for (int i = 0; i < outputs_; ++i) s.out[i] = call.out<float>(i, step) + at;
+    if (gives_slopes_) s.slopes = call.out<float>(outputs_, step) + at * slope_count(s.kind);
+    s.product.data = call.scratch_floats() + rows.begin * s.product.stride;
+    s.rows = rows.size();
+    s.units = units;
+    s.backwards = (call.position + step) % 2 == 1;
+    if (!has_mask_) return kernels_->cell(s);
+    run_live_rows(s, call.in<std::uint8_t>(last_input_, step) + rows.begin, every);
+  }
+
+  void run_live_rows(kernels::CellStep s, const std::uint8_t* live, Index every) const noexcept {
+    std::array<kernels::RowPlace, 96> places;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    s.places = places.data();
+    const Index rows = std::exchange(s.rows, 0);
+    for (Index row = 0; row < rows; row += every) {
+      if (live[row] != 0) {
+        places[s.rows++] = {row * s.width, row * s.product.stride};
+      } else if (const Index at = row * s.width + s.units.begin; s.kind != CellKind::kGruReset) {
+        for (int i = 0; i < outputs_; ++i)  // The states that they follow are the last inputs.
+          std::copy_n(s.in[states_ - outputs_ + i] + at, s.units.size(), s.out[i] + at);
+      } else if (gives_slopes_) {  // The next half's weights will have r·h in their gradient.
+        std::fill_n(s.out[0] + at, s.units.size(), 0.0F);
+      }
+      if (s.rows == std::ssize(places) || (row + every >= rows && s.rows > 0)) {
+        kernels_->cell(s);
+        s.rows = 0;
+      }
+    }
+  }
+
+  const kernels::Kernels* kernels_;
+  int states_;
+  int outputs_;
+  bool gives_slopes_;
+  bool has_mask_;
+  Division division_;
+  int last_input_;
+  kernels::CellStep shape_;  // Without its pointers.
+  PackedInput weights_;
+  PackedInput bias_;
+  CellSharing sharing_;
+};
+
+}  // namespace
+
+int CellSharing::pieces_of(int threads) const noexcept {
+  if (rounds_the_state) return threads;
+  return cost::pieces_for(step_ns, threads,
+                          std::min<Index>(width / kShardUnits, sched::kMaxThreads));
+}
+
+// Rows are independent, so threads that divide them never meet. Threads that divide the units meet
+// after every step, but each reads only its own share of the weights.
+Division CellSharing::choose(int threads, Index steps) const noexcept {
+  const Index by_rows = std::min<Index>(threads, rows / kShardRows);
+  const Index by_units = std::min<Index>(threads, width / kShardUnits);
+  // Beside a long step a meeting costs nothing, and its units can be dealt out as threads are free.
+  if ((by_rows >= by_units && pieces_of(threads) == threads) || threads == 1) {
+    return {Scheme::kSplitByBatch, cost::parts_for(step_ns * static_cast<double>(steps), by_rows)};
+  }
+  return {Scheme::kShardByNumber,
+          cost::parts_for(step_ns, by_units, steps > 1 ? cost::kMinRoundNs : cost::kMinPartNs)};
+}
+
+std::vector<Packing> FusedCell::packings(const Signature& node, const Target& target) const {
+  std::vector<Packing> all{
+      {1 + states, gate_layout(node.in(1 + states).shape, gate_count(kind), target.kernels.lanes)}};
+  if (has_bias) all.push_back({2 + states, bias_layout(all[0].layout)});
+  return all;
+}
+
+Kernel FusedCell::compile(const Signature& node, const Target& target) const {
+  Kernel kernel;
+  const auto cell = std::make_shared<const CellKernel>(*this, node, target, kernel);
+  kernel.run = [cell](const Call& call) { (*cell)(call); };
+  kernel.sharing = [cell](Index steps, int threads) {
+    const Division shares = cell->division(steps, threads);
+    return Sharing{shares.scheme, shares.count};
+  };
+  return kernel;
+}
+
+Values fused_cell(Builder& b, CellKind kind, ValueId projected, const Values& states,
+                  ValueId weights, ValueId bias) {
+  Values inputs{projected};
+  inputs.insert(inputs.end(), states.begin(), states.end());
+  inputs.push_back(weights);
+  if (bias != kAbsent) inputs.push_back(bias);
+  auto cell = std::make_shared<FusedCell>();
+  cell->kind = kind;
+  cell->states = static_cast<int>(states.size());
+  cell->has_bias = bias != kAbsent;
+  cell->division = division_for(b, inputs);
+  cell->has_mask = b.origin.mask != kAbsent && cell->division.scheme == Scheme::kNone;
+  if (cell->has_mask) inputs.push_back(b.origin.mask);
+  const std::vector types(cell->next_states(), b.type(states[0]));
+  return b.emit(std::move(cell), std::move(inputs), types);
+}
+
+}  // namespace rondel::ops

@@ -1,0 +1,215 @@
+// Constant indices that form a few regular runs become plain moves.
+#include "primitives/indexing.h"
+
+#include <array>
+
+#include "primitives/arithmetic.h"
+#include "primitives/backward.h"
+#include "primitives/cast.h"
+#include "primitives/cost.h"
+#include "primitives/movement.h"
+#include "primitives/nest.h"
+#include "primitives/plain.h"
+#include "primitives/row_sums.h"
+
+namespace rondel::ops {
+namespace {
+
+Index checked_index(Index index, Index extent) {
+  if (index < -extent || index >= extent) {
+    fail(ErrorCode::kInvalidInput, "expected an index from {} to {}, got {}", -extent, extent - 1,
+         index);
+  }
+  return index < 0 ? index + extent : index;
+}
+
+// From indices, and a row for each: the sum of the rows that each index has.
+struct SumByIndex final : RowSum {
+  [[nodiscard]] Kernel compile(const Signature& node, const Target& /*target*/) const override {
+    const Index count = node.in(0).elements();
+    const Index extent = node.out().shape[0];
+    const Index width = node.out().elements() / extent;
+    Kernel kernel{.step_ns = cost::map_ns((extent + count) * width)};
+    visit_float(node.out().dtype, [&]<class T>(T) {
+      kernel.run = each_step([=](const Call& call, Index step) {
+        std::fill_n(call.out<T>(0, step), extent * width, T{0});
+        for (Index i = 0; i < count; ++i) {
+          T* sums =
+              call.out<T>(0, step) + checked_index(call.in<Index>(0, step)[i], extent) * width;
+          const T* row = call.in<T>(1, step) + i * width;
+          for (Index column = 0; column < width; ++column) sums[column] += row[column];
+        }
+      });
+    });
+    return kernel;
+  }
+};
+
+}  // namespace
+
+Kernel Gather::compile(const Signature& node, const Target& /*target*/) const {
+  const Shape& shape = node.in(0).shape;
+  const Index count = node.in(1).elements();
+  Kernel kernel{.step_ns = cost::map_ns(node.out().elements(), shape[2] == 1 ? 48 : 3)};
+  visit_element_size(node.out().element_bytes(), [&]<class T>(T) {
+    kernel.run = each_step([outer = shape[0], extent = shape[1], inner = shape[2], count](
+                               const Call& call, Index step) {
+      const auto* indices = call.in<Index>(1, step);
+      const T* from = call.in<T>(0, step);
+      T* to = call.out<T>(0, step);
+      for (Index slab = 0; slab < outer; ++slab, from += extent * inner) {
+        for (Index i = 0; i < count; ++i, to += inner) {
+          const T* row = from + checked_index(indices[i], extent) * inner;
+          if (inner == 1) {
+            *to = *row;
+          } else {
+            std::copy_n(row, inner, to);
+          }
+        }
+      }
+    });
+  });
+  return kernel;
+}
+
+void Gather::differentiate(Backward& d) const {
+  Builder& b = d.b;
+  const Shape shape = b.shape(d.in(0));
+  const auto swapped = [&](ValueId x, const Shape& from) {
+    return shape[0] == 1 ? x : transpose(b, reshape(b, x, from), {1, 0, 2});
+  };
+  const ValueId rows = swapped(d.gradient(), with_extent(shape, 1, b.type(d.in(1)).elements()));
+  const Shape sums{shape[1], shape[0], shape[2]};
+  d.give(0, swapped(b.emit(SumByIndex{}, {d.in(1), rows}, {b.dtype(rows), sums}), sums));
+}
+
+ValueId gather(Builder& b, ValueId x, Index axis, ValueId indices) {
+  const Shape from = b.shape(x);
+  const Index rank = std::ssize(from);
+  const Shape to = joined(joined(Shape(from.begin(), from.begin() + axis), b.shape(indices)),
+                          Shape(from.begin() + axis + 1, from.end()));
+  b.check({b.dtype(x), to});
+  const Index outer = product(from, 0, axis);
+  const Index inner = product(from, axis + 1, rank);
+
+  std::vector<Progression> runs;
+  if (const auto known = b.constant_of(indices)) {
+    Shape list;
+    for (const Index index : known->values<Index>())
+      list.push_back(checked_index(index, from[axis]));
+    if (list.size() == 1) return reshape(b, slice(b, x, axis, {list[0], list[0] + 1}), to);
+    runs = progressions_in(list);
+  }
+  if (runs.empty()) {
+    const ValueId data = reshape(b, x, {outer, from[axis], inner});
+    return b.emit(Gather{}, {data, indices}, {b.dtype(data), to});
+  }
+  std::vector<Move> moves;
+  moves.reserve(runs.size());
+  for (const Progression& run : runs) {
+    moves.push_back({0,
+                     {outer, run.count, inner},
+                     run.start * inner,
+                     {from[axis] * inner, run.stride * inner, 1},
+                     run.first * inner,
+                     {product(b.shape(indices)) * inner, inner, 1}});
+  }
+  return rearrange(b, {x}, std::move(moves), to);
+}
+
+Kernel Scatter::compile(const Signature& node, const Target& /*target*/) const {
+  const Index depth = node.in(1).shape.back();
+  const Index count = product(node.in(1).shape, 0, node.in(1).rank() - 1);
+  const Index slice_size = product(node.out().shape, depth, node.out().rank());
+  const auto run = [=, type = node.out(), combine = combine,
+                    slice_bytes = slice_size * node.out().element_bytes()](const Call& call,
+                                                                           Index step) {
+    constexpr std::array<Index, 2> kDense{1, 1};
+    auto* data = call.out<std::byte>(0, step);
+    std::copy_n(call.in<std::byte>(0, step), type.bytes(), data);
+    for (Index i = 0; i < count; ++i) {
+      std::byte* to =
+          data + slice_at(call.in<Index>(1, step) + i * depth, type.shape, depth) * slice_bytes;
+      const std::array<const std::byte*, 2> operands{to,
+                                                     call.in<std::byte>(2, step) + i * slice_bytes};
+      if (combine != nullptr) {
+        combine(operands.data(), kDense.data(), to, slice_size);
+      } else {
+        std::copy_n(operands[1], slice_bytes, to);
+      }
+    }
+  };
+  return {.run = each_step(run),
+          .step_ns = cost::stream_ns(2 * node.out().bytes()) + cost::map_ns(count, 400)};
+}
+
+void Scatter::differentiate(Backward& d) const {
+  Builder& b = d.b;
+  const TensorType type = b.type(d.out());
+  if (combine != nullptr && combine != combining_row(kernels::BinaryKind::kAdd, type.dtype))
+    fail(ErrorCode::kUnsupported, "rondel has no gradient for the reductions mul, min and max");
+  const Index depth = b.shape(d.in(1)).back();
+  const Index count = product(b.shape(d.in(1)), 0, b.rank(d.in(1)) - 1);
+  const Index slice_bytes = product(type.shape, depth, type.rank()) * type.element_bytes();
+  // From the last update to the first, so that one that was overwritten finds zeros.
+  const auto run = [=, overwrites = combine == nullptr](const Call& call, Index step) {
+    auto* data = call.out<std::byte>(0, step);
+    std::copy_n(call.in<std::byte>(0, step), type.bytes(), data);
+    for (Index i = count; i-- > 0;) {
+      std::byte* slice =
+          data + slice_at(call.in<Index>(1, step) + i * depth, type.shape, depth) * slice_bytes;
+      std::copy_n(slice, slice_bytes, call.out<std::byte>(1, step) + i * slice_bytes);
+      if (overwrites) std::fill_n(slice, slice_bytes, std::byte{0});
+    }
+  };
+  const Values gradients = b.emit(
+      std::make_shared<OpaquePrimitive>(plain_primitive(run, cost::stream_ns(2 * type.bytes()))),
+      {d.gradient(), d.in(1)}, {type, b.type(d.in(2))});
+  d.give(0, gradients[0]);
+  d.give(2, gradients[1]);
+}
+
+ValueId gather_elements(Builder& b, ValueId x, Index axis, ValueId indices) {
+  const ValueId positions = element_positions(b, b.shape(x), axis, indices);
+  return gather(b, reshape(b, x, {b.type(x).elements()}), 0, positions);
+}
+
+std::vector<Progression> progressions_in(const Shape& list) {
+  std::vector<Progression> runs;
+  for (Index i = 0; i < std::ssize(list);) {
+    Progression run{i, 1, list[i], i + 1 < std::ssize(list) ? list[i + 1] - list[i] : 0};
+    while (++i < std::ssize(list) && list[i] - list[i - 1] == run.stride) ++run.count;
+    runs.push_back(run);
+  }
+  if (runs.size() > 1 + list.size() / 8) runs.clear();
+  return runs;
+}
+
+Index slice_at(const Index* tuple, const Shape& shape, Index depth) {
+  Index at = 0;
+  for (Index axis = 0; axis < depth; ++axis) {
+    at = at * shape[axis] + checked_index(tuple[axis], shape[axis]);
+  }
+  return at;
+}
+
+ValueId element_positions(Builder& b, const Shape& shape, Index axis, ValueId indices) {
+  const Shape extents = b.shape(indices);
+  if (extents.size() != shape.size() ||
+      !std::ranges::equal(with_extent(extents, axis, 0), shape, std::less_equal{})) {
+    fail(ErrorCode::kInvalidInput, "indices {} do not fit data {}", to_string(extents),
+         to_string(shape));
+  }
+  const Shape strides = dense_strides(shape);
+  const auto run = [nest = Nest(extents, {with_extent(strides, axis, 0), dense_strides(extents)}),
+                    extent = shape[axis], stride = strides[axis]](const Call& call, Index step) {
+    nest.for_each_element([&](const Nest::Offsets& at) {
+      call.out<Index>(0, step)[at[1]] =
+          at[0] + checked_index(call.in<Index>(0, step)[at[1]], extent) * stride;
+    });
+  };
+  return b.emit(plain_primitive(run, cost::map_ns(product(extents), 64)), {indices},
+                b.type(indices));
+}
+
+}  // namespace rondel::ops

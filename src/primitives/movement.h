@@ -1,0 +1,60 @@
+// Primitives that only move elements. They work on any element type.
+#pragma once
+
+#include <vector>
+
+#include "primitives/builder.h"
+
+namespace rondel::ops {
+
+// A strided box of one input, copied to a strided box of the output. Offsets count elements.
+struct Move {
+  int input = 0;
+  Shape extents{};
+  Index from = 0;
+  Shape from_strides{};
+  Index to = 0;
+  Shape to_strides{};
+};
+
+class Movement : public Primitive {
+ public:
+  // Done in order, so a later one may overwrite an earlier one. For the gradient to hold, those
+  // that follow each other from one input may not.
+  [[nodiscard]] virtual std::vector<Move> moves(const Signature& node) const = 0;
+
+  [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const final;
+  [[nodiscard]] std::optional<Index> view_offset(const Signature& node) const final;
+  void differentiate(Backward& d) const override;
+};
+
+class Reshape final : public Movement {
+ public:
+  [[nodiscard]] std::vector<Move> moves(const Signature& node) const override;
+  [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& node, int input,
+                                                     Index axis) const override;
+  void differentiate(Backward& d) const override;
+};
+
+// A kernel that copies that many bytes.
+[[nodiscard]] Kernel copy_kernel(Index bytes);
+
+// The callers have checked the arguments, except where noted.
+ValueId reshape(Builder& b, ValueId x, Shape shape);
+ValueId transpose(Builder& b, ValueId x, Shape permutation);
+// A transposition that takes one axis to another place.
+ValueId move_axis(Builder& b, ValueId x, Index from, Index to);
+ValueId slice(Builder& b, ValueId x, Shape starts, Shape steps, Shape extents);
+ValueId slice(Builder& b, ValueId x, Index axis, Range range);
+ValueId reverse(Builder& b, ValueId x, Index axis);
+// The slice at `index` of the first axis, without that axis.
+ValueId select(Builder& b, ValueId x, Index index);
+// Throws Error unless the types and other extents agree.
+ValueId concat(Builder& b, Values parts, Index axis);
+// Throws Error unless x broadcasts to exactly `shape`.
+ValueId expand(Builder& b, ValueId x, Shape shape);
+ValueId zeros(Builder& b, DType dtype, Shape shape);
+// A movement that is fixed to these shapes.
+ValueId rearrange(Builder& b, Values inputs, std::vector<Move> moves, Shape shape);
+
+}  // namespace rondel::ops

@@ -1,0 +1,74 @@
+#include "session/feeds.h"
+
+#include "base/fail.h"
+
+namespace rondel::runtime {
+
+bool fits(const TensorInfo& declared, DType dtype, std::span<const Index> shape) {
+  const auto allows = [](const Dimension& d, Index extent) {
+    return d.extent.value_or(extent) == extent;
+  };
+  return dtype == declared.dtype &&
+         (!declared.shape || std::ranges::equal(*declared.shape, shape, allows));
+}
+
+void check_address(const InputBuffer& buffer, std::string_view role) {
+  const std::size_t alignment = size_of(buffer.dtype);
+  const bool aligned = (reinterpret_cast<std::uintptr_t>(buffer.data) & (alignment - 1)) == 0;
+  if ((buffer.data != nullptr && aligned) || std::ranges::count(buffer.shape, 0) > 0) return;
+  fail(ErrorCode::kInvalidArgument, "{} {}: expected elements aligned to {} bytes, got address {}",
+       role, quote(buffer.name), alignment, buffer.data);
+}
+
+void bind_arguments(const ir::Model& model, std::span<const InputBuffer> feeds,
+                    Arguments& arguments, std::span<const StatePair> states, bool stacked) {
+  const auto is_state = [&](int input) {
+    return std::ranges::count(states, input, &StatePair::input) > 0;
+  };
+  arguments.assign(model.inputs.size(), std::nullopt);
+  for (const InputBuffer& feed : feeds) {
+    const int input = ir::index_of(model.inputs, feed.name, "input");
+    if (is_state(input)) {
+      fail(ErrorCode::kInvalidInput, "input {} is a state, which the stream supplies",
+           quote(feed.name));
+    }
+    if (arguments[input])
+      fail(ErrorCode::kInvalidInput, "input {} is given twice", quote(feed.name));
+    if ((stacked && feed.shape.empty()) ||
+        !fits(model.inputs[input], feed.dtype, feed.shape.subspan(stacked ? 1 : 0))) {
+      fail(ErrorCode::kInvalidInput, "input {}: expected {}{}, got {}", quote(feed.name),
+           describe_type(model.inputs[input]), stacked ? " stacked on a new leading axis" : "",
+           to_string(type_of_buffer(feed)));
+    }
+    check_address(feed, "input");
+    arguments[input] = feed;
+  }
+  for (int input = 0; input < std::ssize(arguments); ++input) {
+    if (arguments[input] || model.defaults[input] || is_state(input)) continue;
+    std::vector<std::string_view> given;
+    for (const InputBuffer& feed : feeds) given.push_back(feed.name);
+    fail(ErrorCode::kInvalidInput,
+         "input {} is missing: expected {} under that name; the inputs given were {}",
+         quote(model.inputs[input].name), describe_type(model.inputs[input]), quote_all(given));
+  }
+}
+
+Inputs inputs_from(const Arguments& arguments) {
+  Inputs inputs(arguments.size());
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (const auto& fed = arguments[i])
+      inputs[i] = Tensor::borrow(fed->dtype, type_of_buffer(*fed).shape, fed->data);
+  }
+  return inputs;
+}
+
+Inputs bind_feeds(const ir::Model& model, const NamedTensors& feeds) {
+  std::vector<InputBuffer> buffers;
+  buffers.reserve(feeds.size());
+  for (const auto& [name, tensor] : feeds) buffers.push_back(buffer_of(name, tensor));
+  Arguments arguments;
+  bind_arguments(model, buffers, arguments);
+  return inputs_from(arguments);
+}
+
+}  // namespace rondel::runtime

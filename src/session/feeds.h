@@ -1,0 +1,52 @@
+// Checking what a caller feeds against what the model declares.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "compile/plan.h"
+#include "ir/model.h"
+#include "rondel/buffer.h"
+
+namespace rondel::runtime {
+
+// Like Inputs, but it owns nothing, so filling it a second time allocates nothing.
+using Arguments = std::vector<std::optional<InputBuffer>>;
+
+[[nodiscard]] inline InputBuffer buffer_of(std::string_view name, const Tensor& tensor) noexcept {
+  return {name, tensor.dtype(), tensor.shape(), tensor.bytes().data()};
+}
+
+template <class Void>
+[[nodiscard]] TensorType type_of_buffer(const NamedBuffer<Void>& buffer) {
+  return {buffer.dtype, Shape(buffer.shape.begin(), buffer.shape.end())};
+}
+
+template <class Void>
+[[nodiscard]] bool has_type(const NamedBuffer<Void>& buffer, const TensorType& type) noexcept {
+  return buffer.dtype == type.dtype && std::ranges::equal(buffer.shape, type.shape);
+}
+
+// Whether the declaration allows that type and shape.
+[[nodiscard]] bool fits(const TensorInfo& declared, DType dtype, std::span<const Index> shape);
+
+// Throws Error if the buffer has elements, but a null or misaligned pointer to them.
+void check_address(const InputBuffer& buffer, std::string_view role);
+
+// Puts the feeds in the model's order. Throws Error for one that is unknown, of the wrong type or
+// shape, or missing. The inputs of `states` must be left out. Stacked feeds have an extra leading
+// axis.
+void bind_arguments(const ir::Model& model, std::span<const InputBuffer> feeds,
+                    Arguments& arguments, std::span<const StatePair> states = {},
+                    bool stacked = false);
+
+// The tensors borrow the arguments' elements.
+[[nodiscard]] Inputs inputs_from(const Arguments& arguments);
+
+// Both of those, for a call that need not be quick.
+[[nodiscard]] Inputs bind_feeds(const ir::Model& model, const NamedTensors& feeds);
+
+}  // namespace rondel::runtime

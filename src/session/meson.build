@@ -1,0 +1,25 @@
+session_deps = [compile_dep, cuda_dep]
+session_dep = declare_dependency(
+  link_with: static_library(
+    'session',
+    'engine.cpp',
+    'feeds.cpp',
+    'gradients.cpp',
+    'options.cpp',
+    'profile.cpp',
+    'push_many.cpp',
+    'push_streams.cpp',
+    'run_queue.cpp',
+    'session.cpp',
+    'snapshot.cpp',
+    'stream.cpp',
+    'stream_specs.cpp',
+    'stream_state.cpp',
+    'trainers.cpp',
+    'watch.cpp',
+    'weight_set.cpp',
+    'workspace.cpp',
+    dependencies: session_deps,
+  ),
+  dependencies: session_deps,
+)

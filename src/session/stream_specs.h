@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "streaming/stream_spec.h"
+
+namespace rondel::runtime {
+
+class Engine;
+
+// An engine's specs, which last as long as it does. Safe to call from many threads. Each call
+// throws Error if the model cannot be streamed that way.
+class StreamSpecs {
+ public:
+  // With no pairs, for whole sequences, along axes that are found if none are given.
+  [[nodiscard]] const StreamSpec& get(const Engine& engine, const StatePairs& pairs,
+                                      const TimeAxes& time_axes);
+  [[nodiscard]] const StreamSpec& inferred(const Engine& engine);
+
+ private:
+  std::recursive_mutex mutex_;
+  std::map<std::pair<StatePairs, TimeAxes>, std::unique_ptr<const StreamSpec>> specs_;
+  const StreamSpec* inferred_ = nullptr;
+};
+
+}  // namespace rondel::runtime

@@ -1,0 +1,77 @@
+#include "session/weight_set.h"
+
+#include "base/fail.h"
+#include "ir/fingerprint.h"
+#include "model/weights.h"
+#include "onnx/save.h"
+
+namespace rondel::runtime {
+namespace {
+
+ir::Model revised(const SharedModel& shared, const NamedTensors& replaced) {
+  ir::Model model = shared.model.contents();
+  if (!replaced.empty()) model::replace_weights(model, replaced);
+  return model;
+}
+
+// That of the saved file, so that a snapshot of the weight set opens in a session of that.
+std::uint64_t revised_fingerprint(const SharedModel& shared, const NamedTensors& replaced) {
+  try {
+    const std::string file = onnx::file_of(shared.model.contents(), replaced);
+    ir::Digest digest;
+    digest.add(std::as_bytes(std::span(file)));
+    return digest.fingerprint();
+  } catch (const Error&) {
+    return ir::fingerprint_of(revised(shared, replaced));  // It cannot be saved.
+  }
+}
+
+}  // namespace
+
+WeightSet::WeightSet(const Model& model, const SessionOptions& options)
+    : weights_(model::weights_of(model.contents())),
+      has_engine_(true),
+      engine_(std::make_shared<Engine>(model.contents(), options)) {
+  fingerprint_ = [own = engine_->fingerprint()] { return own; };
+  shared_ = std::make_shared<SharedModel>(model, options, *engine_);
+}
+
+WeightSet::WeightSet(const WeightSet& earlier, const NamedTensors& weights)
+    : shared_(earlier.shared_), weights_(earlier.weights_), replaced_(earlier.replaced_) {
+  for (const auto& [name, tensor] : weights) {
+    const auto old = weights_.find(name);
+    if (old == weights_.end()) refuse_name(name, "a weight", weights_);
+    if (type_of(tensor) != type_of(old->second)) {
+      fail(ErrorCode::kInvalidInput, "weight {}: expected {}, got {}", quote(name),
+           to_string(type_of(old->second)), to_string(type_of(tensor)));
+    }
+    check_address(buffer_of(name, tensor), "weight");
+    replaced_[name] = old->second =
+        Tensor::copy_bytes(tensor.dtype(), tensor.shape(), tensor.bytes());
+  }
+  struct Memo {
+    std::mutex mutex;
+    std::optional<std::uint64_t> value;
+  };
+  // The engine's streams may outlive this weight set.
+  fingerprint_ = [shared = shared_, replaced = replaced_, memo = std::make_shared<Memo>()] {
+    const std::lock_guard lock(memo->mutex);
+    if (!memo->value) memo->value = revised_fingerprint(*shared, replaced);
+    return *memo->value;
+  };
+  if (replaced_.empty()) fingerprint_ = earlier.fingerprint_;
+}
+
+const std::shared_ptr<const Engine>& WeightSet::engine() const {
+  // Acquire: pairs with the store below, so true means that engine_ is whole.
+  if (has_engine_.load(std::memory_order_acquire)) return engine_;
+  const std::lock_guard lock(mutex_);
+  if (!engine_) engine_ = std::make_shared<Engine>(model(), shared_->options, fingerprint_);
+  has_engine_.store(true, std::memory_order_release);
+  return engine_;
+}
+
+ir::Model WeightSet::model() const { return revised(*shared_, replaced_); }
+std::string WeightSet::file() const { return onnx::file_of(shared_->model.contents(), replaced_); }
+
+}  // namespace rondel::runtime

@@ -1,0 +1,32 @@
+// What all the streams of one kind have in common.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "ir/model.h"
+#include "rondel/stream.h"
+
+namespace rondel::runtime {
+
+struct StatePair {
+  int input = 0;
+  int output = 0;
+};
+
+struct StreamSpec {
+  // The session's model or, for one exported on whole sequences, a form of it with state inputs and
+  // outputs after its own. Those may change shape from push to push, and the first push goes
+  // without them.
+  ir::Model model;
+  std::vector<StatePair> pairs;  // Sorted by their inputs' names.
+  StatePairs named_pairs;        // As the user sees them, so none for whole sequences.
+  TimeAxes time_axes;
+  std::vector<int> visible_outputs{};  // Those that are not state.
+
+  [[nodiscard]] bool is_sequence() const noexcept { return named_pairs.empty(); }
+};
+
+}  // namespace rondel::runtime

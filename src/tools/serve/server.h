@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tools/serve/options.h"
+
+namespace rondel::serve {
+
+// Prints where it listens, and serves until SIGTERM or SIGINT, after which it finishes what it has
+// accepted. SIGHUP makes it read the models again. Throws Error if it cannot start. No other thread
+// may exist yet.
+void run_server(const Options& options);
+
+}  // namespace rondel::serve

@@ -1,0 +1,28 @@
+#include "tools/serve/service.h"
+
+#include <openssl/crypto.h>
+#include <strings.h>
+
+namespace rondel::serve {
+
+void Service::authenticate(std::string_view authorization) const {
+  constexpr std::string_view kScheme = "Bearer ";
+  const std::string& token = options.token;
+  // The comparison takes as long wherever the two differ.
+  if (token.empty() ||
+      (authorization.size() == kScheme.size() + token.size() &&
+       strncasecmp(authorization.data(), kScheme.data(), kScheme.size()) == 0 &&
+       CRYPTO_memcmp(authorization.data() + kScheme.size(), token.data(), token.size()) == 0)) {
+    return;
+  }
+  throw Refusal(Status::kUnauthenticated,
+                "expected 'Authorization: Bearer' and the server's token");
+}
+
+std::uint64_t last_inference_ms(const Statistics& statistics) {
+  if (statistics.success.count == 0) return 0;
+  const auto then = std::chrono::system_clock::now() - (Clock::now() - statistics.last_success);
+  return std::chrono::duration_cast<std::chrono::milliseconds>(then.time_since_epoch()).count();
+}
+
+}  // namespace rondel::serve
