@@ -8,13 +8,13 @@ namespace rondel::cuda {
 
 void DeviceSession::with_context(FunctionRef<void(Context&)> run) {
   std::unique_ptr<Context> context;
-  if (const std::lock_guard lock(mutex_); !spare_.empty()) {
+  if (const auto lock = mutex_.lock_or_reset(spare_); !spare_.empty()) {
     context = std::move(spare_.back());
     spare_.pop_back();
   }
   if (!context) context = std::make_unique<Context>(*device_);
   run(*context);
-  const std::lock_guard lock(mutex_);
+  const auto lock = mutex_.lock_or_reset(spare_);
   spare_.push_back(std::move(context));
 }
 

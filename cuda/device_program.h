@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "base/fork.h"
 #include "cuda/device_loop.h"
 #include "primitives/kernel.h"
 
@@ -27,7 +27,7 @@ class DeviceSession {
   std::shared_ptr<Device> device_;
   CudaOptions options_;
   ResidentWeights weights_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<std::unique_ptr<Context>> spare_;  // As many as there have been calls at once.
 };
 

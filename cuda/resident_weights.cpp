@@ -20,7 +20,7 @@ std::vector<float> columns_of(std::span<const float> source, const Packing& pack
 
 Memory ResidentWeights::get(const Tensor& constant, const std::optional<Packing>& packing) {
   const auto [layout, column_floats] = packing.value_or(Packing{});
-  const std::lock_guard lock(mutex_);
+  const auto lock = mutex_.lock_or_reset(entries_);
   if (entries_.size() >= sweep_at_) {
     std::erase_if(entries_, [](const auto& item) { return item.second.expired(); });
     sweep_at_ = 2 * entries_.size() + 1;

@@ -2,9 +2,9 @@
 
 #include <array>
 #include <map>
-#include <mutex>
 #include <optional>
 
+#include "base/fork.h"
 #include "cuda/device.h"
 #include "kernels/pack.h"
 #include "rondel/tensor.h"
@@ -32,7 +32,7 @@ class ResidentWeights {
   };
 
   Device& device_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::array<Index, 7>, std::weak_ptr<const Entry>> entries_;
   std::size_t sweep_at_ = 0;
 };

@@ -76,7 +76,7 @@ class Session {
   [[nodiscard]] Stream stream_along(const TimeAxes& time_axes) const;
 
   // From the gradients of a loss with respect to some outputs, those with respect to `wrt`: float
-  // inputs and weights, or if none is named all the weights but scalars. A weight in `wrt` may be
+  // inputs and weights, or if none is named trainable_weights(). A weight in `wrt` may be
   // fed, for this call alone. It runs on the CPU with unrounded weights, whatever the options.
   // Throws Error, naming the node, if an operator on the way has no gradient.
   [[nodiscard]] NamedTensors gradients(const NamedTensors& feeds,
@@ -89,12 +89,15 @@ class Session {
                             const std::vector<std::string>& output_names = {},
                             const GradientOptions& options = {}) const;
 
-  // The float initializers, at any depth. Their elements are the session's, and must not be
-  // written.
+  // The floats in initializers and Constant nodes, at any depth. Their elements are the session's,
+  // and must not be written.
   [[nodiscard]] const NamedTensors& weights() const noexcept;
+  // The sorted names of those that are parameters, and not statistics or the graph's own constants.
+  [[nodiscard]] const std::vector<std::string>& trainable_weights() const;
   // A session with copies of these in place of the weights of the same names, types and shapes.
   // This one, its calls and its streams stay as they are. The two share the plans for gradients
-  // with respect to the weights that differ, while run() plans anew.
+  // with respect to the weights that differ, while run() plans anew. Throws Error for a weight that
+  // has become NaN or infinite.
   [[nodiscard]] Session with_weights(const NamedTensors& weights) const;
   // The model's ONNX file with the present weights, and any external data, inside it. Both throw
   // Error for a model that was built or composed, or has 2 GiB or more.

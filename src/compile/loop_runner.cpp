@@ -32,7 +32,7 @@ std::shared_ptr<const LoopRunner::PassPlan> LoopRunner::plan_for(
     const std::vector<Tensor>& answers) const {
   // A loop whose shapes never repeat keeps its first plans, which its next run will want first.
   constexpr std::size_t kMaxPlans = 512;
-  if (const std::lock_guard lock(mutex_); plans_.contains(key)) return plans_[key];
+  if (const auto lock = mutex_.lock_or_reset(plans_); plans_.contains(key)) return plans_[key];
 
   ops::Builder b(target_, answers);
   ops::Bundle<ir::ValueId> results;
@@ -52,7 +52,8 @@ std::shared_ptr<const LoopRunner::PassPlan> LoopRunner::plan_for(
       PassPlan{Program(std::move(net), target_, preferences_), std::move(types), results.forms,
                inner, b.spent().loop_passes});
   check_run_memory(plan->program, plan->output_types, target_.limits);
-  if (const std::lock_guard lock(mutex_); plans_.size() < kMaxPlans) plans_.emplace(key, plan);
+  if (const auto lock = mutex_.lock_or_reset(plans_); plans_.size() < kMaxPlans)
+    plans_.emplace(key, plan);
   return plan;
 }
 

@@ -2,9 +2,9 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "base/fork.h"
 #include "compile/strategy.h"
 #include "onnx/ops/control/dynamic_loop.h"
 
@@ -36,7 +36,7 @@ class LoopRunner {
   std::shared_ptr<const ops::DynamicLoop> loop_;
   ops::Target target_;
   Preferences preferences_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::map<Shape, std::shared_ptr<const PassPlan>> plans_;
 };
 

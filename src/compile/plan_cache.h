@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <unordered_map>
 
+#include "base/fork.h"
 #include "compile/plan.h"
 
 namespace rondel::runtime {
@@ -19,7 +19,7 @@ class PlanCache {
   // make() runs without the lock, so calls with known shapes never wait for planning.
   template <class Make>
   [[nodiscard]] std::shared_ptr<const Plan> get(const std::string& key, const Make& make) {
-    std::unique_lock lock(mutex_);
+    auto lock = mutex_.lock_or_reset(entries_);
     if (const auto found = entries_.find(key); found != entries_.end()) {
       found->second.last_use = ++clock_;
       return found->second.plan;
@@ -41,7 +41,7 @@ class PlanCache {
     std::uint64_t last_use = 0;
   };
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::unordered_map<std::string, Entry> entries_;
   std::uint64_t clock_ = 0;
 };

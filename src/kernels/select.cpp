@@ -11,6 +11,7 @@
 #endif
 
 #include "base/fail.h"
+#include "base/fork.h"
 #include "kernels/kernels.h"
 
 namespace rondel::kernels {
@@ -40,6 +41,11 @@ bool has_vnni([[maybe_unused]] Index lanes) noexcept {
   return false;
 #endif
 }
+
+const InitialiseBeforeFork kKernelsBeforeFork([] {
+  (void)has_vnni(0);
+  (void)runnable_kernels();
+});
 
 }  // namespace
 

@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <map>
+#include <set>
 #include <unordered_set>
 
 #include "base/fail.h"
 #include "ir/model.h"
 #include "model/nodes.h"
+#include "model/weights.h"
 #include "rondel/model.h"
 
 namespace rondel {
@@ -31,6 +34,23 @@ void add_prefix(ir::Graph& graph, std::string_view prefix) {
   }
 }
 
+// Weights go by name at any depth, and two models may well use the same names in their bodies.
+void rename_inner_weights(ir::Model& tail, std::unordered_set<std::string>& taken) {
+  const NamedTensors weights = model::weights_of(tail);
+  std::map<std::string, std::string> new_names;
+  model::rewrite_graphs(tail.graph, [&](ir::Graph& graph) {
+    if (&graph == &tail.graph) return;
+    const std::set<ValueId> inputs(graph.inputs.begin(), graph.inputs.end());
+    for (ValueId value = 0; value < std::ssize(graph.values); ++value) {
+      std::string& name = graph.values[value].name;
+      if (inputs.contains(value) || !weights.contains(name)) continue;
+      const auto [entry, is_new] = new_names.emplace(name, name);
+      while (is_new && !taken.insert(entry->second).second) entry->second += '\'';
+      name = entry->second;
+    }
+  });
+}
+
 void add_port(std::vector<TensorInfo>& ports, TensorInfo port, std::string_view prefix,
               const char* role) {
   port.name.insert(0, prefix);
@@ -53,6 +73,8 @@ Model compose(const Model& first, const Model& second,
     model::rewrite_graphs(tail.graph, [&](ir::Graph& graph) { add_prefix(graph, prefix); });
   std::unordered_set<std::string> names;
   for (const ir::Value& value : whole.graph.values) names.insert(value.name);
+  for (const auto& weight : model::weights_of(whole)) names.insert(weight.first);
+  rename_inner_weights(tail, names);
 
   // The first model's values are the merge points. A connected input asks for the same one as its
   // output did, and so becomes the same tensor.

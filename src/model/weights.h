@@ -1,8 +1,8 @@
-// A model's weights: its float initializers, at any depth, by name. One that is also an input
-// counts. A name that two subgraphs both use does not.
+// A model's weights: the floats in its initializers and Constant nodes, at any depth, by name. One
+// that is also an input counts. Values of one name are one weight, as in two calls of a function.
 #pragma once
 
-#include <string>
+#include <cstdint>
 
 #include "ir/model.h"
 
@@ -15,5 +15,9 @@ void replace_weights(ir::Model& model, const NamedTensors& weights);
 
 // Makes these weights inputs that have no default.
 void make_inputs(ir::Model& model, const NamedTensors& weights);
+
+// From the best to the worst.
+enum class Finiteness : std::uint8_t { kFinite, kHasInfinity, kHasNan };
+[[nodiscard]] Finiteness finiteness_of(const Tensor& weight);
 
 }  // namespace rondel::model

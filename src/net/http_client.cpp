@@ -8,10 +8,10 @@
 #include <boost/asio/connect.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <mutex>
 #include <thread>
 #include <vector>
 
+#include "base/fork.h"
 #include "net/message_reader.h"
 #include "rondel/error.h"
 
@@ -35,7 +35,7 @@ struct HttpClient::Peer {
 
   Url url;
   ChannelMaker make_channel = plain_channel;
-  std::mutex mutex;
+  Mutex mutex;
   std::unique_ptr<ClientLoop> loop;
 };
 
@@ -174,7 +174,7 @@ HttpClient::~HttpClient() {
 }
 
 void HttpClient::post(HttpPost request) {
-  const std::lock_guard lock(peer_->mutex);
+  const auto lock = peer_->mutex.lock_or_reset(peer_->loop);
   peer_->abandon_if_forked();
   if (!peer_->loop) peer_->loop = std::make_unique<ClientLoop>();
   asio::post(peer_->loop->io,

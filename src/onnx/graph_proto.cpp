@@ -8,6 +8,7 @@
 #include "ir/element_codes.h"
 #include "ir/operator_call.h"
 #include "onnx/ops/op_table.h"
+#include "onnx/stored_weights.h"
 #include "rondel_onnx.pb.h"
 
 namespace rondel::onnx {
@@ -94,6 +95,7 @@ class Scope {
 
   void add_initializer(const pb::TensorProto& proto) {
     name_value(proto.name(), graph_.add_constant(import_.initializer(proto)));
+    graph_.values.back().name = tagged_name(proto.doc_string(), proto.name());
   }
 
   // After the inputs and initializers.
@@ -159,6 +161,8 @@ class Scope {
                                   ? read_subgraph(attribute.g(), node)
                                   : import_.attempt([&] { return node.label; },
                                                     [&] { return read_attribute(attribute); }));
+      if (call.name == "Constant" && node.outputs.size() == 1 && node.outputs[0] != kAbsent)
+        graph_.values[node.outputs[0]].name = tagged_name(attribute.doc_string(), source.output(0));
     }
   }
 

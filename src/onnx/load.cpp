@@ -13,6 +13,7 @@
 #include "onnx/graph_proto.h"
 #include "onnx/ops/op_table.h"
 #include "onnx/save.h"
+#include "onnx/stored_weights.h"
 #include "rondel_onnx.pb.h"
 
 namespace rondel::onnx {
@@ -66,12 +67,12 @@ ir::Model load(std::span<const std::byte> bytes, const std::optional<std::filesy
   // A file cut between two fields still parses, but lacks the graph or the opsets that follow it.
   if (!parse_model(bytes, proto) || !proto.has_graph() || proto.opset_import_size() == 0)
     refuse_bytes(bytes);
-  const bool has_functions = proto.functions_size() > 0;
+  const bool is_rewritten = tag_renamed_weights(proto) || proto.functions_size() > 0;
   expand_functions(proto, limits);
   TensorReader tensors(folder, limits);
   ir::Model model = import_graph(proto, standard_opset(proto), tensors, limits);
   model.file_fingerprint = fingerprint_of_file(bytes, proto.graph(), {folder, limits});
-  model.file_outline = outline_of(bytes, proto, has_functions, tensors);
+  model.file_outline = outline_of(bytes, proto, is_rewritten, tensors);
   return model;
 }
 

@@ -26,6 +26,7 @@ onnx_dep = declare_dependency(
     'load.cpp',
     'tensor_proto.cpp',
     'save.cpp',
+    'stored_weights.cpp',
     schema_code,
     dependencies: onnx_deps,
   ),

@@ -5,25 +5,27 @@
 #include <atomic>
 #include <fstream>
 #include <limits>
+#include <variant>
 
 #include "base/fail.h"
 #include "base/function_ref.h"
 #include "onnx/load.h"
+#include "onnx/stored_weights.h"
 #include "rondel_onnx.pb.h"
 
 namespace rondel::onnx {
 namespace {
 
 using rondel_onnx::TensorProto;
-using TensorVisitor = FunctionRef<void(TensorProto&, bool is_initializer)>;
+using TensorVisitor = FunctionRef<void(TensorProto&)>;
 
 void visit_tensors_within(google::protobuf::RepeatedPtrField<rondel_onnx::NodeProto>& nodes,
                           TensorVisitor visit) {
   for (auto& node : nodes) {
     for (auto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_t()) visit(*attribute.mutable_t(), false);
+      if (attribute.has_t()) visit(*attribute.mutable_t());
       if (!attribute.has_g()) continue;
-      for (TensorProto& tensor : *attribute.mutable_g()->mutable_initializer()) visit(tensor, true);
+      for (TensorProto& tensor : *attribute.mutable_g()->mutable_initializer()) visit(tensor);
       visit_tensors_within(*attribute.mutable_g()->mutable_node(), visit);
     }
   }
@@ -38,15 +40,27 @@ void set_elements(TensorProto& proto, std::span<const std::byte> bytes) {
   proto.mutable_raw_data()->assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
 }
 
+void store_weight(TensorProto& proto, const Tensor& weight) { set_elements(proto, weight.bytes()); }
+
+void store_weight(rondel_onnx::SparseTensorProto& /*proto*/, const Tensor& /*weight*/) {
+  fail(ErrorCode::kUnsupported, "sparse initializers are not supported");
+}
+
+void store_weight(rondel_onnx::AttributeProto& proto, const Tensor& weight) {
+  if (proto.has_t()) return store_weight(*proto.mutable_t(), weight);
+  if (proto.has_sparse_tensor()) return store_weight(*proto.mutable_sparse_tensor(), weight);
+  const std::span<const float> floats = weight.values<float>();
+  if (proto.type() == rondel_onnx::AttributeProto::FLOAT) return proto.set_f(floats[0]);
+  proto.clear_floats();
+  proto.mutable_floats()->Add(floats.begin(), floats.end());
+}
+
 // The outermost initializers come first.
 void visit_tensors(rondel_onnx::ModelProto& proto, TensorVisitor visit) {
-  for (TensorProto& tensor : *proto.mutable_graph()->mutable_initializer()) visit(tensor, true);
+  for (TensorProto& tensor : *proto.mutable_graph()->mutable_initializer()) visit(tensor);
   visit_tensors_within(*proto.mutable_graph()->mutable_node(), visit);
-  for (auto& function : *proto.mutable_functions()) {
-    // An initializer in there has another name in each call.
-    visit_tensors_within(*function.mutable_node(),
-                         [&](TensorProto& tensor, bool) { visit(tensor, false); });
-  }
+  for (auto& function : *proto.mutable_functions())
+    visit_tensors_within(*function.mutable_node(), visit);
 }
 
 bool is_worth_cutting(const TensorProto& tensor) {
@@ -59,15 +73,15 @@ bool is_worth_cutting(const TensorProto& tensor) {
 }  // namespace
 
 std::shared_ptr<const ir::FileOutline> outline_of(std::span<const std::byte> bytes,
-                                                  rondel_onnx::ModelProto& proto, bool was_expanded,
-                                                  TensorReader& tensors) {
-  rondel_onnx::ModelProto unexpanded;
-  if (was_expanded && !parse_model(bytes, unexpanded)) return nullptr;
-  rondel_onnx::ModelProto& file = was_expanded ? unexpanded : proto;
+                                                  rondel_onnx::ModelProto& proto,
+                                                  bool was_rewritten, TensorReader& tensors) {
+  rondel_onnx::ModelProto original;
+  if (was_rewritten && !parse_model(bytes, original)) return nullptr;
+  rondel_onnx::ModelProto& file = was_rewritten ? original : proto;
   const auto& imported = proto.graph().initializer();
   const auto outline = std::make_shared<ir::FileOutline>();
   int count = 0;
-  visit_tensors(file, [&](TensorProto& tensor, bool /*is_initializer*/) {
+  visit_tensors(file, [&](TensorProto& tensor) {
     const int place = count++;
     if (!is_worth_cutting(tensor)) return;
     try {
@@ -90,20 +104,23 @@ std::string file_of(const ir::Model& model, const NamedTensors& replaced) {
   rondel_onnx::ModelProto proto;
   if (outline == nullptr || !parse_model(std::as_bytes(std::span(outline->message)), proto))
     fail(ErrorCode::kUnsupported, "only a model that was loaded from one ONNX file can be saved");
-  NamedTensors pending = replaced;
   int count = 0;
-  visit_tensors(proto, [&](TensorProto& tensor, bool is_initializer) {
+  visit_tensors(proto, [&](TensorProto& tensor) {
     const auto cut = outline->cuts.find(count++);
-    if (is_initializer && pending.contains(tensor.name()))
-      return set_elements(tensor, pending.extract(tensor.name()).mapped().bytes());
     if (cut == outline->cuts.end()) return;
     if (!cut->second.was_float_data) return set_elements(tensor, cut->second.tensor.bytes());
     const std::span<const float> floats = cut->second.tensor.values<float>();
     tensor.clear_raw_data();
     tensor.mutable_float_data()->Add(floats.begin(), floats.end());
   });
+  NamedTensors pending = replaced;
+  visit_weights(proto, [&](const std::string& name, StoredWeight stored, bool /*is_renamed*/) {
+    if (const auto weight = pending.extract(name))
+      std::visit([&](auto* message) { store_weight(*message, weight.mapped()); }, stored);
+  });
   if (!pending.empty()) {
-    fail(ErrorCode::kUnsupported, "weight {} lies within a function, so it cannot be saved",
+    fail(ErrorCode::kUnsupported,
+         "weight {} is the default of a function's attribute, so it cannot be saved",
          quote(pending.begin()->first));
   }
   if (const std::size_t size = proto.ByteSizeLong(); size > std::numeric_limits<int>::max())

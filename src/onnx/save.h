@@ -14,14 +14,14 @@ class ModelProto;
 
 namespace rondel::onnx {
 
-// `proto` is what `bytes` parse to, unless it `was_expanded` since, and `tensors` is the reader
+// `proto` is what `bytes` parse to, unless it `was_rewritten` since, and `tensors` is the reader
 // that imported it. It is left changed.
 [[nodiscard]] std::shared_ptr<const ir::FileOutline> outline_of(std::span<const std::byte> bytes,
                                                                 rondel_onnx::ModelProto& proto,
-                                                                bool was_expanded,
+                                                                bool was_rewritten,
                                                                 TensorReader& tensors);
 
-// The model's file, with `replaced` for the initializers of those names, and its external data
+// The model's file, with `replaced` for the weights of those names, and its external data
 // inside it. Throws Error if the model has no outline, or the file would be too large.
 [[nodiscard]] std::string file_of(const ir::Model& model, const NamedTensors& replaced);
 

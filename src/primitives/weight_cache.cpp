@@ -39,7 +39,7 @@ std::shared_ptr<const PackedWeights> WeightCache::packed(const Tensor& weights,
                                                          const kernels::WeightLayout& layout,
                                                          Index count, const kernels::Kernels& table,
                                                          kernels::Precision wanted) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = mutex_.lock_or_reset(entries_);
   if (entries_.size() >= sweep_at_) {
     std::erase_if(entries_, [](const auto& item) { return item.second.expired(); });
     sweep_at_ = 2 * entries_.size() + 1;

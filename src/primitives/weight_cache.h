@@ -3,8 +3,8 @@
 #include <array>
 #include <map>
 #include <memory>
-#include <mutex>
 
+#include "base/fork.h"
 #include "kernels/kernels.h"
 #include "kernels/pack.h"
 #include "rondel/tensor.h"
@@ -27,7 +27,7 @@ class WeightCache {
       const kernels::Kernels& table, kernels::Precision wanted = kernels::Precision::kFp32);
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::array<Index, 12>, std::weak_ptr<const PackedWeights>> entries_;
   std::size_t sweep_at_ = 0;
 };

@@ -74,11 +74,7 @@ namespace {
 class Pool {
  public:
   static Pool& instance() {
-    static Pool* const pool = [] {
-      // A child has none of its parent's threads, so it starts again with an empty pool.
-      pthread_atfork(nullptr, nullptr, [] { std::construct_at(&instance()); });
-      return new Pool;
-    }();
+    static Pool* const pool = new Pool;
     return *pool;
   }
 
@@ -119,6 +115,11 @@ class Pool {
   std::atomic<int> size_{0};
   std::mutex growing_;
 };
+
+// A child has none of its parent's threads, so it starts again with an empty pool. The parent makes
+// the pool first, in case another of its threads is in the middle of that.
+const int kPoolForkHandlers = pthread_atfork([] { (void)Pool::instance(); }, nullptr,
+                                             [] { std::construct_at(&Pool::instance()); });
 
 }  // namespace
 

@@ -33,13 +33,11 @@ std::vector<std::string> names_in(const NamedTensors& tensors) {
   return names;
 }
 
-// Exporters write their epsilons, zeros and loop bounds as scalar initializers.
-NamedTensors without_scalars(NamedTensors weights) {
-  std::erase_if(weights, [](const auto& entry) { return entry.second.shape().empty(); });
-  return weights;
-}
-
 }  // namespace
+
+const std::vector<std::string>& Session::trainable_weights() const {
+  return weight_set_->shared().trainable_weights();
+}
 
 Tape Session::record(const NamedTensors& feeds, const std::vector<std::string>& wrt,
                      const std::vector<std::string>& output_names,
@@ -48,12 +46,11 @@ Tape Session::record(const NamedTensors& feeds, const std::vector<std::string>& 
   for (const TensorInfo& output : get_outputs()) {
     if (output_names.empty() && kind_of(output.dtype) == 'f') outputs.push_back(output.name);
   }
-  const runtime::GradientQuestion question{
-      wrt.empty() ? names_in(without_scalars(weights())) : sorted_set(wrt),
-      sorted_set(std::move(outputs)), options.checkpoints};
+  const runtime::GradientQuestion question{wrt.empty() ? trainable_weights() : sorted_set(wrt),
+                                           sorted_set(std::move(outputs)), options.checkpoints};
   if (question.wrt.empty())
     fail(ErrorCode::kInvalidArgument,
-         "the model has no weights but scalars, so name what to differentiate");
+         "the model has no trainable weights, so name what to differentiate");
   const runtime::Watch watch(options.run);
   const auto trainer = weight_set_->shared().trainers.get(*weight_set_, question);
   const auto recording = std::make_shared<runtime::Recording>(

@@ -1,11 +1,14 @@
 #include "session/run_queue.h"
 
+#include <cstdint>
 #include <list>
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "base/fail.h"
+#include "base/fork.h"
 #include "sched/cpu_count.h"
 
 namespace rondel::runtime {
@@ -23,17 +26,24 @@ struct RunQueue::Jobs {
     return job;
   }
 
-  std::mutex mutex;
+  Mutex mutex;
   std::list<std::function<void()>> waiting;
   int threads = 0;
+  int max_threads = 0;
+  std::uint64_t process = ProcessMark::get();
 };
 
 RunQueue::RunQueue() : jobs_(std::make_shared<Jobs>()) {}
 
 void RunQueue::post(std::function<void()> job) {
-  static const int max_threads = sched::available_cpus();
-  const std::lock_guard lock(jobs_->mutex);
-  if (jobs_->threads < max_threads) {
+  const auto lock = jobs_->mutex.lock_or_reset();
+  // A child has none of its parent's threads, and the parent's jobs are not its own to run or end.
+  if (std::exchange(jobs_->process, ProcessMark::get()) != ProcessMark::get()) {
+    std::construct_at(&jobs_->waiting);
+    jobs_->threads = 0;
+  }
+  if (jobs_->max_threads == 0) jobs_->max_threads = sched::available_cpus();
+  if (jobs_->threads < jobs_->max_threads) {
     try {
       std::thread([jobs = jobs_] {
         while (const std::function<void()> next = jobs->take()) next();

@@ -64,7 +64,7 @@ StatePairs infer_pairs(const ir::Model& model) {
 
 const StreamSpec& StreamSpecs::get(const Engine& engine, const StatePairs& pairs,
                                    const TimeAxes& time_axes) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = mutex_.lock_or_reset(specs_, inferred_);
   std::pair key(pairs, time_axes);
   if (const auto found = specs_.find(key); found != specs_.end()) return *found->second;
   auto spec = std::make_unique<StreamSpec>(
@@ -78,7 +78,7 @@ const StreamSpec& StreamSpecs::get(const Engine& engine, const StatePairs& pairs
 }
 
 const StreamSpec& StreamSpecs::inferred(const Engine& engine) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = mutex_.lock_or_reset(specs_, inferred_);
   if (inferred_ == nullptr) inferred_ = &get(engine, infer_pairs(engine.model()), {});
   return *inferred_;
 }

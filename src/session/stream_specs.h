@@ -2,8 +2,8 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 
+#include "base/fork.h"
 #include "streaming/stream_spec.h"
 
 namespace rondel::runtime {
@@ -20,7 +20,7 @@ class StreamSpecs {
   [[nodiscard]] const StreamSpec& inferred(const Engine& engine);
 
  private:
-  std::recursive_mutex mutex_;
+  RecursiveMutex mutex_;
   std::map<std::pair<StatePairs, TimeAxes>, std::unique_ptr<const StreamSpec>> specs_;
   const StreamSpec* inferred_ = nullptr;
 };

@@ -78,7 +78,7 @@ std::shared_ptr<const Trainer> Trainers::get(const WeightSet& weight_set,
   const auto is_present = [&](const auto& weight) {
     return weight_set.weights().at(weight.first).bytes().data() == weight.second.bytes().data();
   };
-  const std::lock_guard lock(mutex_);
+  const auto lock = mutex_.lock_or_reset(recent_);
   const auto found = std::ranges::find_if(recent_, [&](const auto& trainer) {
     return trainer->question == question && std::ranges::all_of(trainer->frozen, is_present);
   });

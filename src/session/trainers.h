@@ -3,10 +3,10 @@
 
 #include <list>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/fork.h"
 #include "session/engine.h"
 
 namespace rondel::runtime {
@@ -40,7 +40,7 @@ class Trainers {
                                                    const GradientQuestion& question);
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::list<std::shared_ptr<const Trainer>> recent_;
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "ir/fingerprint.h"
+#include "model/trainable.h"
 #include "model/weights.h"
 #include "onnx/save.h"
 
@@ -26,7 +27,22 @@ std::uint64_t revised_fingerprint(const SharedModel& shared, const NamedTensors&
   }
 }
 
+// A mask that has infinities in the model's own file may keep them.
+void check_finite(const std::string& name, const Tensor& weight, const Tensor& old) {
+  const model::Finiteness found = model::finiteness_of(weight);
+  if (found == model::Finiteness::kFinite || found <= model::finiteness_of(old)) return;
+  fail(ErrorCode::kInvalidInput,
+       "weight {}: expected finite numbers, got {}, as when training has diverged", quote(name),
+       found == model::Finiteness::kHasNan ? "NaN" : "infinity");
+}
+
 }  // namespace
+
+const std::vector<std::string>& SharedModel::trainable_weights() const {
+  const auto lock = mutex_.lock_or_reset(trainable_);
+  if (!trainable_) trainable_ = model::trainable_weights(model.contents());
+  return *trainable_;
+}
 
 WeightSet::WeightSet(const Model& model, const SessionOptions& options)
     : weights_(model::weights_of(model.contents())),
@@ -46,16 +62,17 @@ WeightSet::WeightSet(const WeightSet& earlier, const NamedTensors& weights)
            to_string(type_of(old->second)), to_string(type_of(tensor)));
     }
     check_address(buffer_of(name, tensor), "weight");
+    check_finite(name, tensor, old->second);
     replaced_[name] = old->second =
         Tensor::copy_bytes(tensor.dtype(), tensor.shape(), tensor.bytes());
   }
   struct Memo {
-    std::mutex mutex;
+    Mutex mutex;
     std::optional<std::uint64_t> value;
   };
   // The engine's streams may outlive this weight set.
   fingerprint_ = [shared = shared_, replaced = replaced_, memo = std::make_shared<Memo>()] {
-    const std::lock_guard lock(memo->mutex);
+    const auto lock = memo->mutex.lock_or_reset(memo->value);
     if (!memo->value) memo->value = revised_fingerprint(*shared, replaced);
     return *memo->value;
   };
@@ -65,7 +82,7 @@ WeightSet::WeightSet(const WeightSet& earlier, const NamedTensors& weights)
 const std::shared_ptr<const Engine>& WeightSet::engine() const {
   // Acquire: pairs with the store below, so true means that engine_ is whole.
   if (has_engine_.load(std::memory_order_acquire)) return engine_;
-  const std::lock_guard lock(mutex_);
+  const auto lock = mutex_.lock_or_reset(engine_);
   if (!engine_) engine_ = std::make_shared<Engine>(model(), shared_->options, fingerprint_);
   has_engine_.store(true, std::memory_order_release);
   return engine_;

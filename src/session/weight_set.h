@@ -3,9 +3,10 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
+#include <optional>
 #include <string>
 
+#include "base/fork.h"
 #include "rondel/model.h"
 #include "session/engine.h"
 #include "session/trainers.h"
@@ -21,12 +22,19 @@ struct SharedModel {
         threads(first.target().threads),
         instruction_set(first.target().kernels.name) {}
 
+  // Found when it is first asked for.
+  [[nodiscard]] const std::vector<std::string>& trainable_weights() const;
+
   Model model;  // As it was imported. Its tensors are shared with the engines'.
   SessionOptions options;
   std::vector<TensorInfo> required_inputs;
   int threads;
   std::string_view instruction_set;
   mutable Trainers trainers;
+
+ private:
+  mutable Mutex mutex_;
+  mutable std::optional<std::vector<std::string>> trainable_;
 };
 
 // Immutable, and safe to call from many threads. A training loop makes one for each update and may
@@ -35,7 +43,7 @@ class WeightSet {
  public:
   // Throws Error if the model or the options are refused.
   WeightSet(const Model& model, const SessionOptions& options);
-  // Throws Error unless each is a weight of `earlier`, with the same type and shape.
+  // Throws Error unless each is a weight of `earlier`, with the same type and shape, and finite.
   WeightSet(const WeightSet& earlier, const NamedTensors& weights);
 
   [[nodiscard]] const SharedModel& shared() const noexcept { return *shared_; }
@@ -51,7 +59,7 @@ class WeightSet {
   NamedTensors weights_;
   NamedTensors replaced_;  // Those of them that are not the model's own.
   std::function<std::uint64_t()> fingerprint_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::atomic<bool> has_engine_ = false;
   mutable std::shared_ptr<const Engine> engine_;
 };

@@ -93,3 +93,20 @@ def test_a_module_with_no_parameters_takes_inputs_by_name():
         module(value, value)
     with pytest.raises(rondel.Error, match="expected weights among"):
         rondel.torch.Module(model, ["absent"])
+
+
+def test_adam_leaves_statistics_alone_and_trains_float16():
+    net = Net()
+    half = net.op("Cast", np.float16([1, 0]), to=1)
+    mean, variance = net.operand(np.float32([0, 0])), net.operand(np.float32([0.01, 0.01]))
+    y = net.op("BatchNormalization", net.x(3, 2), half, np.float32([0, 0]), mean, variance)
+    module = rondel.torch.Module(net.model(y).SerializeToString())
+    optimiser, losses = torch.optim.Adam(module.parameters(), 0.02), []
+    for _ in range(10):
+        optimiser.zero_grad()
+        loss = module(torch.ones(3, 2)).square().mean()
+        loss.backward()
+        optimiser.step()
+        losses.append(loss.item())
+    assert losses[-1] < losses[0]
+    assert module.session().get_weights()[variance].tolist() == np.float32([0.01, 0.01]).tolist()

@@ -144,6 +144,30 @@ def test_streams_snapshots_and_pickles_know_their_weights(morse_model):
     assert_close(resumed.push(SIGNAL)["probabilities"], stream.push(SIGNAL)["probabilities"])
 
 
+def test_a_stream_takes_the_present_weights_when_it_is_reset(morse_model):
+    session = rondel.Session(morse_model)
+    first, second = session.stream(), session.stream(time_axes={"signal": 0})
+    copy, (old,) = first.copy(), session.run(None, SIGNAL)
+    session.set_weights(halved(session))
+    (new,) = session.run(None, SIGNAL)
+    second.reset()
+
+    # Streams with old and new weights still go in one call, in which all advance or none does.
+    with pytest.raises(rondel.Error, match="is missing"):
+        rondel.push_streams([first, second], [SIGNAL, {}])
+    with pytest.raises(rondel.Error, match="is missing"):
+        rondel.push_streams([first, second], [{}, SIGNAL])
+    for half in (slice(6), slice(6, None)):
+        got = rondel.push_streams([first, second], [{"signal": SIGNAL["signal"][half]}] * 2)
+        assert_close(got[0]["probabilities"], old[half])
+        assert_close(got[1]["probabilities"], new[half])
+
+    for stream in (first, copy):
+        stream.reset()
+        assert_close(stream.push(SIGNAL)["probabilities"], new)
+        session.stream().restore(stream.snapshot())
+
+
 def test_a_call_sees_one_whole_set_of_weights(morse_model):
     session = rondel.Session(morse_model)
     given = {"probabilities": np.float32(np.arange(12 * 38) % 3).reshape(12, 1, 38)}

@@ -73,8 +73,9 @@ nb::dict tape_gradients(const Tape& tape, nb::handle output_gradients,
 // It keeps the GIL, so that of two threads' replacements neither is lost.
 void set_weights(PythonSession& self, nb::handle weights) {
   const Feeds given(weights, declarations_of(self.weights()));
-  static_cast<Session&>(self) = self.with_weights(given.tensors());
-  self.has_new_weights |= !given.tensors().empty();
+  if (given.tensors().empty()) return;
+  static_cast<Session&>(self) = *self.latest = self.with_weights(given.tensors());
+  self.has_new_weights = true;
 }
 
 }  // namespace
@@ -96,7 +97,7 @@ void bind_gradients(nb::module_& m, nb::class_<PythonSession>& session) {
           "wrt"_a = nb::none(), nb::kw_only(), "checkpoints"_a = false, "timeout"_a = nb::none(),
           "cancel"_a = nb::none(),
           "From a loss's gradients for some outputs, a dict of those for the inputs and weights in "
-          "`wrt`, or for all the weights but scalars.")
+          "`wrt`, or for trainable_weights().")
       .def("record", record_tape, "input_feed"_a.none(), "wrt"_a = nb::none(),
            "output_names"_a = nb::none(), nb::kw_only(), "checkpoints"_a = false,
            "timeout"_a = nb::none(), "cancel"_a = nb::none(),
@@ -104,9 +105,15 @@ void bind_gradients(nb::module_& m, nb::class_<PythonSession>& session) {
       .def(
           "get_weights",
           [](const PythonSession& self) { return named_arrays(self.present().weights(), true); },
-          "Copies of the float initializers, by name.")
+          "Copies of the floats in initializers and Constant nodes, by name.")
+      .def(
+          "trainable_weights",
+          [](const PythonSession& self) {
+            return without_gil([present = self.present()] { return present.trainable_weights(); });
+          },
+          "The names of the weights that are trained where none is named.")
       .def("set_weights", set_weights, "weights"_a.none(),
-           "Replaces some weights. Calls in progress and open streams keep the old ones.")
+           "Replaces some weights. Calls in progress keep the old ones, as streams do until reset.")
       .def("to_onnx", onnx_bytes, "The model's file with the present weights, as bytes.")
       .def(
           "save",

@@ -146,7 +146,7 @@ NB_MODULE(_core, m) {
           "stream",
           [](const PythonSession& session, const std::optional<StatePairs>& states,
              const std::optional<TimeAxes>& time_axes) {
-            return open_stream(session.present(), states, time_axes);
+            return open_stream(session, states, time_axes);
           },
           "states"_a = nb::none(), nb::kw_only(), "time_axes"_a = nb::none(),
           "A Stream. `states` maps each state input to the output that feeds it, and is inferred "

@@ -2,6 +2,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <memory>
+
 #include "rondel/session.h"
 
 namespace rondel::python {
@@ -14,6 +16,8 @@ struct PythonSession : Session {
   nanobind::object source;  // An absolute path, bytes, or None for a Model.
   nanobind::dict options;
   bool has_new_weights = false;
+  // The same Session, where its streams can find it when they are reset. Guarded by the GIL.
+  std::shared_ptr<Session> latest = std::make_shared<Session>(present());
 };
 
 }  // namespace rondel::python

@@ -7,10 +7,14 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
+#include <map>
+#include <memory>
 #include <mutex>
 #include <set>
 
 #include "arrays.h"
+#include "base/fork.h"
 #include "calls.h"
 
 namespace rondel::python {
@@ -24,8 +28,14 @@ using namespace nb::literals;
 // it.
 class SharedStream {
  public:
-  SharedStream(Session own_session, Stream own_stream)
-      : session(std::move(own_session)), stream(std::move(own_stream)) {}
+  using Open = std::function<Stream(const Session&)>;
+
+  SharedStream(std::shared_ptr<const Session> own_latest, Open own_open, Session own_session,
+               Stream own_stream)
+      : latest(std::move(own_latest)),
+        open(std::move(own_open)),
+        session(std::move(own_session)),
+        stream(std::move(own_stream)) {}
 
   // Both without the GIL.
   template <class Work>
@@ -45,14 +55,16 @@ class SharedStream {
 
    private:
     SharedStream& owner_;
-    std::lock_guard<std::recursive_mutex> lock_;
+    std::lock_guard<RecursiveMutex> lock_;
   };
 
-  Session session;
+  const std::shared_ptr<const Session> latest;  // With the present weights. Guarded by the GIL.
+  const Open open;
+  Session session;  // With the weights that the stream has.
   Stream stream;
 
  private:
-  std::recursive_mutex mutex_;
+  RecursiveMutex mutex_;
   bool is_changing_ = false;
 };
 
@@ -66,7 +78,7 @@ nb::dict to_arrays(NamedTensors tensors) {
 template <decltype(&Stream::push) kPush>
 nb::dict push_to(SharedStream& self, nb::handle input_feed, std::optional<double> timeout,
                  nb::handle cancel) {
-  const Feeds feeds(input_feed, self.session.get_inputs());
+  const Feeds feeds(input_feed, self.latest->get_inputs());
   return to_arrays(Interruptions(timeout, cancel).run([&](const RunOptions& options) {
     const SharedStream::Changing changing(self);
     return (self.stream.*kPush)(feeds.tensors(), options);
@@ -74,8 +86,27 @@ nb::dict push_to(SharedStream& self, nb::handle input_feed, std::optional<double
 }
 
 SharedStream* copy_stream(SharedStream& self) {
-  return without_gil(
-      [&] { return self.look([&] { return new SharedStream(self.session, self.stream); }); });
+  return without_gil([&] {
+    return self.look(
+        [&] { return new SharedStream(self.latest, self.open, self.session, self.stream); });
+  });
+}
+
+bool have_same_weights(const Session& a, const Session& b) { return &a.weights() == &b.weights(); }
+
+void reset_stream(SharedStream& self) {
+  const Session present = *self.latest;
+  const nb::gil_scoped_release released;
+  const SharedStream::Changing changing(self);
+  if (have_same_weights(self.session, present)) return self.stream.reset();
+  self.stream = self.open(present);
+  self.session = present;
+}
+
+// A copy, since a reset may replace the stream.
+template <auto kGetter>
+auto property_of(SharedStream& self) {
+  return without_gil([&] { return self.look([&] { return (self.stream.*kGetter)(); }); });
 }
 
 nb::bytes snapshot_of(SharedStream& self) {
@@ -136,6 +167,40 @@ nb::dict restacked(const std::vector<NamedTensors>& rows) {
   return arrays;
 }
 
+// After set_weights(), a session's streams take the new weights one by one, as each is reset. Those
+// with the same weights are pushed together, on copies, so that still none advances if one fails.
+std::vector<NamedTensors> push_by_weights(const std::vector<SharedStream*>& shared,
+                                          const std::vector<NamedTensors>& feeds,
+                                          const RunOptions& options) {
+  std::vector<Stream> copies;
+  copies.reserve(shared.size());
+  std::map<const NamedTensors*, std::vector<std::size_t>> groups;
+  for (const SharedStream* own : shared) {
+    groups[&own->session.weights()].push_back(copies.size());
+    copies.push_back(own->stream);
+  }
+  std::vector<NamedTensors> outputs(shared.size());
+  for (const auto& entry : groups) {
+    const std::vector<std::size_t>& places = entry.second;
+    std::vector<Stream*> streams;
+    std::vector<NamedTensors> own_feeds;
+    for (const std::size_t place : places) {
+      streams.push_back(&copies[place]);
+      own_feeds.push_back(feeds[place]);
+    }
+    try {
+      std::vector<NamedTensors> own = push_streams(streams, own_feeds, options);
+      for (std::size_t i = 0; i < places.size(); ++i) outputs[places[i]] = std::move(own[i]);
+    } catch (const Error& error) {
+      throw Error(error.code(),
+                  fmt::format("counting only the streams with the weights of stream {}: {}",
+                              places[0], error.what()));
+    }
+  }
+  for (std::size_t i = 0; i < shared.size(); ++i) shared[i]->stream = std::move(copies[i]);
+  return outputs;
+}
+
 nb::object push_to_streams(const nb::iterable& given, nb::handle input_feeds,
                            std::optional<double> timeout, nb::handle cancel) {
   const nb::list held(given);
@@ -151,13 +216,11 @@ nb::object push_to_streams(const nb::iterable& given, nb::handle input_feeds,
   const bool is_stacked = nb::hasattr(input_feeds, "keys");
   if (shared.empty() && is_stacked) return nb::dict();
   const std::vector<TensorInfo> none;
-  const auto& declared = shared.empty() ? none : shared[0]->session.get_inputs();
+  const auto& declared = shared.empty() ? none : shared[0]->latest->get_inputs();
   std::deque<Feeds> borrowed;
   std::vector<NamedTensors> feeds;
   if (is_stacked) {
     feeds = unstacked(borrowed.emplace_back(input_feeds, declared).tensors(), std::ssize(shared));
-    if (!std::ranges::all_of(streams, [&](auto* s) { return s->states() == streams[0]->states(); }))
-      throw Error(ErrorCode::kInvalidArgument, "stacked feeds need streams with the same states");
   } else {
     for (const nb::handle own : input_feeds)
       feeds.push_back(borrowed.emplace_back(own, declared).tensors());
@@ -166,7 +229,19 @@ nb::object push_to_streams(const nb::iterable& given, nb::handle input_feeds,
     // In the order of their addresses, so that two such calls cannot wait for each other.
     std::deque<SharedStream::Changing> changing;
     for (SharedStream* own : std::set(shared.begin(), shared.end())) changing.emplace_back(*own);
-    return push_streams(streams, feeds, options);
+    const auto all_agree = [&](const auto& agree) {
+      return std::ranges::all_of(shared,
+                                 [&](const SharedStream* s) { return agree(*s, *shared[0]); });
+    };
+    if (is_stacked &&
+        !all_agree([](auto& a, auto& b) { return a.stream.states() == b.stream.states(); }))
+      throw Error(ErrorCode::kInvalidArgument, "stacked feeds need streams with the same states");
+    const bool differ_in_weights_only =
+        !all_agree([](auto& a, auto& b) { return have_same_weights(a.session, b.session); }) &&
+        all_agree([](auto& a, auto& b) { return a.latest == b.latest; }) &&
+        changing.size() == shared.size() && feeds.size() == shared.size();
+    return differ_in_weights_only ? push_by_weights(shared, feeds, options)
+                                  : push_streams(streams, feeds, options);
   });
   if (is_stacked) return restacked(outputs);
   nb::list each;
@@ -176,15 +251,18 @@ nb::object push_to_streams(const nb::iterable& given, nb::handle input_feeds,
 
 }  // namespace
 
-nb::object open_stream(const Session& session, const std::optional<StatePairs>& states,
+nb::object open_stream(const PythonSession& session, const std::optional<StatePairs>& states,
                        const std::optional<TimeAxes>& time_axes) {
   if (time_axes && states && !states->empty())
     throw Error(ErrorCode::kInvalidArgument, "expected states or time_axes, got both");
-  Stream stream = without_gil([&] {
-    if (time_axes) return session.stream_along(*time_axes);
-    return states ? session.stream(*states) : session.stream();
-  });
-  return nb::cast(new SharedStream(session, std::move(stream)), nb::rv_policy::take_ownership);
+  const auto open = [states, time_axes](const Session& owner) {
+    if (time_axes) return owner.stream_along(*time_axes);
+    return states ? owner.stream(*states) : owner.stream();
+  };
+  const Session present = session.present();
+  Stream stream = without_gil([&] { return open(present); });
+  return nb::cast(new SharedStream(session.latest, open, present, std::move(stream)),
+                  nb::rv_policy::take_ownership);
 }
 
 void bind_stream(nb::module_& m) {
@@ -195,14 +273,7 @@ void bind_stream(nb::module_& m) {
       .def("push_many", push_to<&Stream::push_many>, "stacked_feeds"_a.none(), nb::kw_only(),
            "timeout"_a = nb::none(), "cancel"_a = nb::none(),
            "Many pushes, stacked on a new leading axis, as are the outputs.")
-      .def(
-          "reset",
-          [](SharedStream& self) {
-            const nb::gil_scoped_release released;
-            const SharedStream::Changing changing(self);
-            self.stream.reset();
-          },
-          "Goes back to the start.")
+      .def("reset", reset_stream, "Goes back to the start, with the session's present weights.")
       .def("snapshot", snapshot_of, "The state, as bytes that any process can restore.")
       .def("restore", restore_stream, "snapshot"_a.none(),
            "Takes a snapshot's state. One that is damaged or foreign changes nothing.")
@@ -210,11 +281,10 @@ void bind_stream(nb::module_& m) {
       .def("__copy__", copy_stream)
       .def("__deepcopy__",
            [](SharedStream& self, nb::handle /*memo*/) { return copy_stream(self); })
+      .def_prop_ro("states", property_of<&Stream::states>,
+                   "Each state input, with the output that feeds it.")
       .def_prop_ro(
-          "states", [](const SharedStream& self) { return self.stream.states(); },
-          "Each state input, with the output that feeds it.")
-      .def_prop_ro(
-          "time_axes", [](const SharedStream& self) { return self.stream.time_axes(); },
+          "time_axes", property_of<&Stream::time_axes>,
           "For a model exported on whole sequences, the time axis of each input and output.");
 
   m.def("push_streams", push_to_streams, "streams"_a, "feeds"_a, nb::kw_only(),

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "rondel/session.h"
+#include "python_session.h"
 
 namespace rondel::python {
 
@@ -12,7 +12,7 @@ namespace rondel::python {
 void bind_stream(nanobind::module_& m);
 
 // Session.stream.
-[[nodiscard]] nanobind::object open_stream(const Session& session,
+[[nodiscard]] nanobind::object open_stream(const PythonSession& session,
                                            const std::optional<StatePairs>& states,
                                            const std::optional<TimeAxes>& time_axes);
 

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/fork.h"
 #include "primitives/cast.h"
 
 namespace rondel::ops {
@@ -25,6 +26,8 @@ const std::map<std::string_view, const OpDef*>& table() {
   }();
   return rows;
 }
+
+const InitialiseBeforeFork kTableBeforeFork([] { (void)table(); });
 
 void check_attribute_names(const ir::OperatorCall& call, const OpDef& row) {
   const std::string known = fmt::format(" {} ", row.attributes);

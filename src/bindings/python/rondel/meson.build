@@ -7,6 +7,7 @@ python.extension_module(
   '../stream_bindings.cpp',
   '../remote_bindings.cpp',
   '../gradient_bindings.cpp',
+  include_directories: private_headers,
   link_with: nanobind,
   link_args: '-Wl,--exclude-libs,ALL',
   dependencies: [rondel_dep, fmt, nanobind_headers],

@@ -52,8 +52,10 @@ class _Run(torch.autograd.Function):
 class Module(torch.nn.Module):
     """The model's weights are the module's parameters, and `weight(name)` finds one.
 
-    `trainable` names those that are, by default all but scalars; the rest stay as they are in the
-    model. `output_names` are the float outputs to give. Other keywords are the Session's.
+    `trainable` names those that are, by default the session's `trainable_weights()`; the rest stay
+    as they are in the model. `output_names` are the float outputs to give. Other keywords are the
+    Session's. The parameter for a float16 weight is float32, since in float16 small updates are
+    lost and Adam divides by zero.
     """
 
     def __init__(
@@ -73,17 +75,23 @@ class Module(torch.nn.Module):
         self.output_names = floats if output_names is None else list(output_names)
         weights = self._session.get_weights()
         if trainable is None:
-            trainable = (name for name, weight in weights.items() if weight.ndim > 0)
+            trainable = self._session.trainable_weights()
         self.weight_names = list(dict.fromkeys(trainable))
         if unknown := [name for name in self.weight_names if name not in weights]:
             raise Error(f"expected weights among {list(weights)}, got {unknown}")
+        stored = [torch.from_numpy(weights[name]) for name in self.weight_names]
+        self._stored_types = [weight.dtype for weight in stored]
         # A list, since PyTorch allows no dot in a parameter's name, and exporters write them.
         self.weights = torch.nn.ParameterList(
-            torch.nn.Parameter(torch.from_numpy(weights[name])) for name in self.weight_names
+            torch.nn.Parameter(w.to(torch.promote_types(w.dtype, torch.float32))) for w in stored
         )
 
+    def _as_stored(self) -> dict[str, torch.Tensor]:
+        rows = zip(self.weight_names, self.weights, self._stored_types, strict=True)
+        return {name: parameter.to(dtype) for name, parameter, dtype in rows}
+
     def weight(self, name: str) -> torch.Tensor:
-        """The parameter for the initializer of that name."""
+        """The parameter for the weight of that name."""
         if name not in self.weight_names:
             raise Error(f"expected a weight among {self.weight_names}, got {name!r}")
         parameter: torch.Tensor = self.weights[self.weight_names.index(name)]
@@ -97,7 +105,7 @@ class Module(torch.nn.Module):
                 f"expected each of the inputs {self.input_names} once, "
                 f"got {len(inputs)} in order and {list(named)} by name"
             )
-        given = dict(zip(self.weight_names, self.weights, strict=True)) | given | named
+        given = self._as_stored() | given | named
         # Frozen parameters too, since only the weights in `wrt` can be fed.
         weights = set(self.weight_names)
         wrt = [n for n, v in given.items() if n in weights or getattr(v, "requires_grad", False)]
@@ -113,6 +121,5 @@ class Module(torch.nn.Module):
 
     def session(self) -> Session:
         """The module's session, brought up to the present parameters: to run, stream or save."""
-        pairs = zip(self.weight_names, self.weights, strict=True)
-        self._session.set_weights({name: _array(name, value) for name, value in pairs})
+        self._session.set_weights({n: _array(n, w) for n, w in self._as_stored().items()})
         return self._session
