@@ -62,6 +62,24 @@ typedef struct rondel_state_pair {
   const char* output;
 } rondel_state_pair;
 
+typedef struct rondel_property {
+  const char* key;
+  const char* value;
+} rondel_property;
+
+// What the ONNX file says about itself, as in model_metadata.h. No string is NULL.
+typedef struct rondel_metadata {
+  const char* producer_name;
+  const char* producer_version;
+  const char* domain;
+  const char* description;
+  const char* graph_name;
+  const char* graph_description;
+  int64_t version;
+  size_t property_count;
+  const rondel_property* properties;  // Sorted by key.
+} rondel_metadata;
+
 typedef struct rondel_session rondel_session;
 typedef struct rondel_stream rondel_stream;
 typedef struct rondel_tensors rondel_tensors;  // A list that owns all that its entries point to.
@@ -96,6 +114,8 @@ void rondel_session_close(rondel_session* session) RONDEL_NOEXCEPT;
 // The lists are the session's.
 const rondel_tensors* rondel_session_inputs(const rondel_session* session) RONDEL_NOEXCEPT;
 const rondel_tensors* rondel_session_outputs(const rondel_session* session) RONDEL_NOEXCEPT;
+// The result is the session's too.
+const rondel_metadata* rondel_session_metadata(const rondel_session* session) RONDEL_NOEXCEPT;
 
 // Here and below, free the outputs. They are in the model's order.
 rondel_status rondel_session_run(const rondel_session* session, const rondel_tensor* feeds,

@@ -13,6 +13,7 @@
 #include "rondel/annotation.h"
 #include "rondel/custom_operator.h"
 #include "rondel/limits.h"
+#include "rondel/model_metadata.h"
 #include "rondel/tensor_info.h"
 
 namespace rondel {
@@ -20,6 +21,15 @@ namespace rondel {
 namespace ir {
 struct Model;
 }
+
+struct NodeInfo;
+
+// A node's body or branch. It reads the tensors of the graphs around it by their names.
+struct SubgraphInfo {
+  std::string attribute;        // Such as "body" or "then_branch".
+  std::vector<NodeInfo> nodes;  // Producers first.
+  NamedTensors constants;
+};
 
 // A node's definition as it was imported or built, and its annotation.
 struct NodeInfo {
@@ -30,6 +40,7 @@ struct NodeInfo {
   std::vector<std::string> outputs;
   Attributes attributes;  // Without subgraphs.
   Annotation annotation;
+  std::vector<SubgraphInfo> subgraphs{};
 };
 
 // A row of the table of built-in operators.
@@ -57,6 +68,7 @@ class Model {
 
   [[nodiscard]] std::vector<TensorInfo> get_inputs() const;
   [[nodiscard]] std::vector<TensorInfo> get_outputs() const;
+  [[nodiscard]] const ModelMetadata& metadata() const noexcept;
   // Those of the outermost graph, producers first.
   [[nodiscard]] std::vector<NodeInfo> nodes() const;
   // The outermost graph's constants, by name.

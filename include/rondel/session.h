@@ -46,6 +46,7 @@ class Session {
   // listed.
   [[nodiscard]] const std::vector<TensorInfo>& get_inputs() const noexcept;
   [[nodiscard]] const std::vector<TensorInfo>& get_outputs() const noexcept;
+  [[nodiscard]] const ModelMetadata& metadata() const noexcept;
 
   // All the outputs, in the order of get_outputs(). They own their elements. The first call with
   // new shapes makes a plan for them, which later calls reuse.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "rondel/model_metadata.h"
 #include "rondel/tensor_info.h"
 
 namespace rondel::ir {
@@ -32,6 +33,7 @@ struct Model {
   std::optional<std::uint64_t> file_fingerprint{};
   // Likewise, what it takes to write that file again.
   std::shared_ptr<const FileOutline> file_outline{};
+  ModelMetadata metadata{};
 
   [[nodiscard]] std::vector<TensorInfo> required_inputs() const;
 };

@@ -68,6 +68,7 @@ Model compose(const Model& first, const Model& second,
   ir::Model whole = first.contents();
   whole.file_fingerprint.reset();
   whole.file_outline.reset();
+  whole.metadata = {};
   ir::Model tail = second.contents();
   if (!prefix.empty())
     model::rewrite_graphs(tail.graph, [&](ir::Graph& graph) { add_prefix(graph, prefix); });

@@ -10,6 +10,32 @@
 #include "onnx/ops/op_table.h"
 
 namespace rondel {
+namespace {
+
+NamedTensors named_constants(const ir::Graph& graph) {
+  NamedTensors named;
+  for (const ir::Value& value : graph.values) {
+    if (value.constant) named.emplace(value.name, *value.constant);
+  }
+  return named;
+}
+
+std::vector<NodeInfo> describe_nodes(const ir::Graph& graph) {
+  std::vector<NodeInfo> infos;
+  infos.reserve(graph.nodes.size());
+  for (const ir::Node& node : graph.nodes) {
+    NodeInfo& info = infos.emplace_back(model::describe_node(graph, node));
+    for (const auto& [name, attribute] : model::call_of(node).attributes) {
+      if (const auto* inner = std::get_if<ir::Subgraph>(&attribute)) {
+        info.subgraphs.push_back(
+            {name, describe_nodes(*inner->graph), named_constants(*inner->graph)});
+      }
+    }
+  }
+  return infos;
+}
+
+}  // namespace
 
 std::vector<OperatorInfo> operator_table() {
   std::vector<OperatorInfo> rows;
@@ -34,22 +60,9 @@ Model Model::load(std::span<const std::byte> onnx_bytes, const Limits& limits) {
 
 std::vector<TensorInfo> Model::get_inputs() const { return contents_->required_inputs(); }
 std::vector<TensorInfo> Model::get_outputs() const { return contents_->outputs; }
-
-std::vector<NodeInfo> Model::nodes() const {
-  std::vector<NodeInfo> infos;
-  infos.reserve(contents_->graph.nodes.size());
-  for (const ir::Node& node : contents_->graph.nodes)
-    infos.push_back(model::describe_node(contents_->graph, node));
-  return infos;
-}
-
-NamedTensors Model::constants() const {
-  NamedTensors named;
-  for (const ir::Value& value : contents_->graph.values) {
-    if (value.constant) named.emplace(value.name, *value.constant);
-  }
-  return named;
-}
+const ModelMetadata& Model::metadata() const noexcept { return contents_->metadata; }
+std::vector<NodeInfo> Model::nodes() const { return describe_nodes(contents_->graph); }
+NamedTensors Model::constants() const { return named_constants(contents_->graph); }
 
 std::vector<std::string> Model::missing_operators() const {
   const std::set<std::string> missing = ops::missing_operators(contents_->graph);

@@ -58,6 +58,18 @@ int standard_opset(const pb::ModelProto& proto) {
   return static_cast<int>(opset);
 }
 
+ModelMetadata metadata_of(const pb::ModelProto& proto) {
+  ModelMetadata metadata{.producer_name = proto.producer_name(),
+                         .producer_version = proto.producer_version(),
+                         .domain = proto.domain(),
+                         .description = proto.doc_string(),
+                         .graph_name = proto.graph().name(),
+                         .graph_description = proto.graph().doc_string(),
+                         .version = proto.model_version()};
+  for (const auto& entry : proto.metadata_props()) metadata.properties[entry.key()] = entry.value();
+  return metadata;
+}
+
 ir::Model load(std::span<const std::byte> bytes, const std::optional<std::filesystem::path>& folder,
                const Limits& limits) {
   check_size(bytes.size());
@@ -71,6 +83,7 @@ ir::Model load(std::span<const std::byte> bytes, const std::optional<std::filesy
   expand_functions(proto, limits);
   TensorReader tensors(folder, limits);
   ir::Model model = import_graph(proto, standard_opset(proto), tensors, limits);
+  model.metadata = metadata_of(proto);
   model.file_fingerprint = fingerprint_of_file(bytes, proto.graph(), {folder, limits});
   model.file_outline = outline_of(bytes, proto, is_rewritten, tensors);
   return model;

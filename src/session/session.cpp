@@ -39,6 +39,9 @@ const std::vector<TensorInfo>& Session::get_inputs() const noexcept {
 const std::vector<TensorInfo>& Session::get_outputs() const noexcept {
   return weight_set_->shared().model.contents().outputs;
 }
+const ModelMetadata& Session::metadata() const noexcept {
+  return weight_set_->shared().model.metadata();
+}
 
 std::vector<Tensor> Session::run(const NamedTensors& feeds) const { return run({}, feeds); }
 

@@ -47,6 +47,14 @@ TEST_F(CInterface, DescribesTheModel) {
             (std::vector<std::int64_t>{-1, -1, 1}));
 }
 
+TEST_F(CInterface, GivesTheFilesMetadata) {
+  const rondel_metadata& metadata = *rondel_session_metadata(session);
+  EXPECT_STREQ(metadata.producer_name, "pytorch");
+  EXPECT_STREQ(metadata.description, "");
+  EXPECT_EQ(metadata.property_count, 0);
+  EXPECT_EQ(rondel_session_metadata(nullptr), nullptr);
+}
+
 TEST_F(CInterface, EveryWayOfRunningAgrees) {
   ASSERT_EQ(rondel_session_run(session, &three_steps, 1, nullptr, &outputs), RONDEL_OK);
   const auto is_expected = testing::Pointwise(testing::FloatNear(1e-5F), last_of(outputs));

@@ -31,6 +31,8 @@ struct rondel_session {
   rondel::Session session;
   rondel_tensors inputs{};
   rondel_tensors outputs{};
+  std::vector<rondel_property> properties{};
+  rondel_metadata metadata{};
 };
 
 struct rondel_stream {
@@ -150,6 +152,22 @@ void declare(rondel_tensors& list, const std::vector<TensorInfo>& declared) {
   }
 }
 
+// The strings stay where they are for as long as the session lives.
+void point_at_metadata(rondel_session& opened) {
+  const ModelMetadata& own = opened.session.metadata();
+  for (const auto& [key, value] : own.properties)
+    opened.properties.push_back({key.c_str(), value.c_str()});
+  opened.metadata = {own.producer_name.c_str(),
+                     own.producer_version.c_str(),
+                     own.domain.c_str(),
+                     own.description.c_str(),
+                     own.graph_name.c_str(),
+                     own.graph_description.c_str(),
+                     own.version,
+                     opened.properties.size(),
+                     opened.properties.data()};
+}
+
 template <class Source>
 void open_c_session(const Source& source, int threads, const char* precision, const char* device,
                     rondel_session** session) {
@@ -160,6 +178,7 @@ void open_c_session(const Source& source, int threads, const char* precision, co
   auto opened = std::make_unique<rondel_session>(rondel_session{Session(source, options)});
   declare(opened->inputs, opened->session.get_inputs());
   declare(opened->outputs, opened->session.get_outputs());
+  point_at_metadata(*opened);
   *session = opened.release();
 }
 
@@ -240,6 +259,9 @@ const rondel_tensors* rondel_session_inputs(const rondel_session* session) noexc
 }
 const rondel_tensors* rondel_session_outputs(const rondel_session* session) noexcept {
   return session != nullptr ? &session->outputs : nullptr;
+}
+const rondel_metadata* rondel_session_metadata(const rondel_session* session) noexcept {
+  return session != nullptr ? &session->metadata : nullptr;
 }
 
 rondel_status rondel_session_run(const rondel_session* session, const rondel_tensor* feeds,

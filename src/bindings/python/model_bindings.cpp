@@ -148,6 +148,35 @@ void bind_operator_table(nb::module_& m) {
   m.def("operator_table", operator_table, "The built-in operators, sorted by name.");
 }
 
+// A file's text need not be UTF-8, and a stray byte should not hide the rest.
+nb::object lenient_text(const std::string& text) {
+  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
+}
+
+void bind_metadata(nb::module_& m) {
+  nb::class_<ModelMetadata> metadata(m, "ModelMetadata", "What an ONNX file says about itself.");
+  const auto add_text = [&](const char* name, std::string ModelMetadata::*field, const char* doc) {
+    metadata.def_prop_ro(
+        name, [field](const ModelMetadata& own) { return lenient_text(own.*field); }, doc);
+  };
+  add_text("producer_name", &ModelMetadata::producer_name, "The program that wrote the file.");
+  add_text("producer_version", &ModelMetadata::producer_version, "The version of that program.");
+  add_text("domain", &ModelMetadata::domain, "The model's namespace, such as 'com.example'.");
+  add_text("description", &ModelMetadata::description, "The model's doc_string.");
+  add_text("graph_name", &ModelMetadata::graph_name, "The name of the outermost graph.");
+  add_text("graph_description", &ModelMetadata::graph_description, "That graph's doc_string.");
+  metadata.def_ro("version", &ModelMetadata::version, "The file's model_version.")
+      .def_prop_ro(
+          "properties",
+          [](const ModelMetadata& own) {
+            nb::dict properties;
+            for (const auto& [key, value] : own.properties)
+              properties[lenient_text(key)] = lenient_text(value);
+            return properties;
+          },
+          "The file's metadata_props, as a dict.");
+}
+
 void bind_annotation(nb::module_& m) {
   nb::class_<Annotation>(m, "Annotation", "Where a node runs, and how its work is divided.")
       .def(
@@ -168,6 +197,13 @@ void bind_annotation(nb::module_& m) {
       .def_ro("axis", &Annotation::axis)
       .def_ro("components", &Annotation::components);
 
+  nb::class_<SubgraphInfo>(m, "SubgraphInfo", "A node's body or branch.")
+      .def_ro("attribute", &SubgraphInfo::attribute, "Such as 'body' or 'then_branch'.")
+      .def_ro("nodes", &SubgraphInfo::nodes, "Its nodes, with producers first.")
+      .def_prop_ro(
+          "constants", [](const SubgraphInfo& graph) { return to_dict(graph.constants); },
+          "Its constants, by name.");
+
   nb::class_<NodeInfo>(m, "NodeInfo", "A node as it was imported or built.")
       .def_ro("name", &NodeInfo::name)
       .def_ro("type", &NodeInfo::type)
@@ -175,7 +211,8 @@ void bind_annotation(nb::module_& m) {
       .def_prop_ro("attributes", [](const NodeInfo& node) { return to_dict(node.attributes); })
       .def_ro("inputs", &NodeInfo::inputs)
       .def_ro("outputs", &NodeInfo::outputs)
-      .def_ro("annotation", &NodeInfo::annotation);
+      .def_ro("annotation", &NodeInfo::annotation)
+      .def_ro("subgraphs", &NodeInfo::subgraphs, "Its bodies or branches.");
 }
 
 void bind_builders(nb::module_& m) {
@@ -243,11 +280,13 @@ Model model_from(nb::handle source, const std::optional<Limits>& limits) {
 void bind_model(nb::module_& m) {
   bind_limits(m);
   bind_operator_table(m);
+  bind_metadata(m);
   bind_annotation(m);
   nb::class_<Model>(m, "Model", "A graph that is not yet a Session.")
       .def_static("load", model_from, "path_or_bytes"_a.none(), "limits"_a = nb::none())
       .def("get_inputs", &Model::get_inputs)
       .def("get_outputs", &Model::get_outputs)
+      .def("metadata", &Model::metadata, nb::rv_policy::copy, "What the file says about itself.")
       .def("nodes", &Model::nodes)
       .def("constants", [](const Model& model) { return to_dict(model.constants()); })
       .def("missing_operators", &Model::missing_operators)

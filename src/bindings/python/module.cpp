@@ -142,6 +142,7 @@ NB_MODULE(_core, m) {
            "The named outputs, or all of them for None, as a list of arrays.")
       .def("get_inputs", &Session::get_inputs, nb::rv_policy::copy)
       .def("get_outputs", &Session::get_outputs, nb::rv_policy::copy)
+      .def("metadata", &Session::metadata, nb::rv_policy::copy, "What the file says about itself.")
       .def(
           "stream",
           [](const PythonSession& session, const std::optional<StatePairs>& states,
