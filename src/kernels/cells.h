@@ -50,16 +50,18 @@ class CellKernel {
   template <CellKind kKind, class... Passes>
   [[gnu::always_inline]] static void step_with(const CellStep& s, const Passes&... passes) {
     constexpr Index kGates = gate_count(kKind);
-    (s.gemm != nullptr ? s.gemm : GemmKernel<V>::run)(
-        {.a = {s.in[0], s.width},
-         .weights = s.weights,
-         .bias = s.bias,
-         .c = s.product,
-         .rows = s.rows,
-         .depth = s.depth,
-         .columns = {s.units.begin * kGates, s.units.end * kGates},
-         .backwards = s.backwards,
-         .places = s.places});
+    if (s.weights != nullptr) {
+      (s.gemm != nullptr ? s.gemm : GemmKernel<V>::run)(
+          {.a = {s.in[0], s.width},
+           .weights = s.weights,
+           .bias = s.bias,
+           .c = s.product,
+           .rows = s.rows,
+           .depth = s.depth,
+           .columns = {s.units.begin * kGates, s.units.end * kGates},
+           .backwards = s.backwards,
+           .places = s.places});
+    }
     const Index end = s.units.end;
     for (Index row = 0; row < s.rows; ++row) {
       const auto [at, in_product] =

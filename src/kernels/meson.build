@@ -22,6 +22,16 @@ endif
 kernel_tables = []
 foreach name, args : kernel_targets
   kernel_tables += static_library(
+    'integer_kernels_' + name.to_lower(),
+    'integer_target.cpp',
+    cpp_args: kernel_args + args + [
+      '-DRONDEL_TABLE=k@0@IntegerKernels'.format(name),
+      '-DRONDEL_VNNI_TABLE=k@0@VnniKernels'.format(name),
+    ],
+    dependencies: [base_dep, highway],
+    override_options: ['optimization=3'],
+  )
+  kernel_tables += static_library(
     'kernels_' + name.to_lower(),
     'target.cpp',
     cpp_args: kernel_args + args + [

@@ -12,6 +12,7 @@
 
 #include "base/fail.h"
 #include "base/fork.h"
+#include "kernels/integer_kernels.h"
 #include "kernels/kernels.h"
 
 namespace rondel::kernels {
@@ -20,6 +21,12 @@ namespace rondel::kernels {
 extern const Kernels kAvx512Kernels;
 extern const Kernels kAvx2Kernels;
 extern const Kernels kPortableKernels;
+// And these by one of integer_target.cpp.
+extern const IntegerKernels kAvx512VnniKernels;
+extern const IntegerKernels kAvx512IntegerKernels;
+extern const IntegerKernels kAvx2VnniKernels;
+extern const IntegerKernels kAvx2IntegerKernels;
+extern const IntegerKernels kPortableIntegerKernels;
 
 namespace {
 
@@ -54,6 +61,18 @@ GemmFunction Kernels::gemm_for(Precision precision) const noexcept {
   if (precision == Precision::kInt8)
     return gemm_vnni != nullptr && has_vnni(lanes) ? gemm_vnni : gemm_int8;
   return precision == Precision::kF16 ? gemm_f16 : gemm_bf16;
+}
+
+const IntegerKernels& integer_kernels([[maybe_unused]] const Kernels& floats) noexcept {
+#ifdef RONDEL_HAS_AVX512
+  if (&floats == &kAvx512Kernels)
+    return has_vnni(floats.lanes) ? kAvx512VnniKernels : kAvx512IntegerKernels;
+#endif
+#ifdef RONDEL_HAS_AVX2
+  if (&floats == &kAvx2Kernels)
+    return has_vnni(floats.lanes) ? kAvx2VnniKernels : kAvx2IntegerKernels;
+#endif
+  return kPortableIntegerKernels;
 }
 
 std::span<const Kernels* const> runnable_kernels() {

@@ -42,7 +42,8 @@ bool fold(const ir::Node& node, ir::Graph& graph, const ops::Builder& budget) {
 
 }  // namespace
 
-void fold_constants(ir::Graph& imported, const ops::Target& target) {
+void fold_constants(ir::Graph& imported, const ops::Target& target,
+                    bool (*is_spared)(const ir::Node*)) {
   const ops::Builder budget(target);
   for (ir::Value& value : imported.values) {
     if (!value.constant || value.type.dtype != DType::kFloat16) continue;
@@ -51,6 +52,7 @@ void fold_constants(ir::Graph& imported, const ops::Target& target) {
     value.type = type_of(*value.constant);
   }
   for (ir::Node& node : imported.nodes) {
+    if (is_spared != nullptr && is_spared(&node)) continue;
     if (fold(node, imported, budget)) node.operation = nullptr;
   }
   std::erase_if(imported.nodes, [](const ir::Node& node) { return !node.operation; });

@@ -67,8 +67,8 @@ void optimise_graph(Graph& lowered, bool fuses) {
 }  // namespace
 
 void prepare(Graph& imported, const ops::Target& target) {
-  fold_constants(imported, target);
-  widen_weights(imported, target);
+  fold_constants(imported, target, is_dequantisation);
+  fuse_quantised(imported, target);
   fold_batch_norm(imported);
   simplify_loops(imported);
   for (Node& node : imported.nodes) prepare_subgraphs(node, imported, target);

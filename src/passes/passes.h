@@ -18,9 +18,12 @@ void optimise_loops(ir::Graph& lowered);
 
 // Replaces the nodes whose inputs are all constants, such as the slicing that reorders a layer's
 // gates. Plans then see the same weights, and so share one packed copy.
-void fold_constants(ir::Graph& imported, const ops::Target& target);
-// Turns constant quantised weights into the float32 that their products take, for the same reason.
-void widen_weights(ir::Graph& imported, const ops::Target& target);
+void fold_constants(ir::Graph& imported, const ops::Target& target,
+                    bool (*is_spared)(const ir::Node*) = nullptr);
+// Makes one integer product of a Conv, MatMul or Gemm whose operands are dequantised, and of a
+// MatMulInteger with its scale and bias. It then folds the dequantisations that are left.
+void fuse_quantised(ir::Graph& imported, const ops::Target& target);
+[[nodiscard]] bool is_dequantisation(const ir::Node* node);
 // A value that a Loop carries unchanged, as tf2onnx does weights, becomes one that it captures. One
 // that it only concatenates to becomes a sequence, so that no pass copies it.
 void simplify_loops(ir::Graph& imported);

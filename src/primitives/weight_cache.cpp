@@ -39,19 +39,33 @@ std::shared_ptr<const PackedWeights> WeightCache::packed(const Tensor& weights,
                                                          const kernels::WeightLayout& layout,
                                                          Index count, const kernels::Kernels& table,
                                                          kernels::Precision wanted) {
+  return find_or_make(
+      {reinterpret_cast<Index>(weights.bytes().data()), layout.depth, layout.columns,
+       layout.depth_stride, layout.column_stride, layout.units, layout.gates, layout.lanes,
+       layout.has_gates_in_depth ? 1 : 0, count, table.panel(), static_cast<Index>(wanted)},
+      [&] { return pack_constant(weights, layout, count, table, wanted); });
+}
+
+std::shared_ptr<const PackedWeights> WeightCache::packed_levels(const Tensor& weights,
+                                                                const std::array<Index, 4>& form,
+                                                                FunctionRef<Tensor()> pack) {
+  // No key of float weights has a panel of 0.
+  return find_or_make(
+      {reinterpret_cast<Index>(weights.bytes().data()), form[0], form[1], form[2], form[3]}, [&] {
+        return PackedWeights{weights, pack(), kernels::Precision::kInt8};
+      });
+}
+
+std::shared_ptr<const PackedWeights> WeightCache::find_or_make(const Key& key,
+                                                               FunctionRef<PackedWeights()> make) {
   const auto lock = mutex_.lock_or_reset(entries_);
   if (entries_.size() >= sweep_at_) {
     std::erase_if(entries_, [](const auto& item) { return item.second.expired(); });
     sweep_at_ = 2 * entries_.size() + 1;
   }
-  std::weak_ptr<const PackedWeights>& slot = entries_[{
-      reinterpret_cast<Index>(weights.bytes().data()), layout.depth, layout.columns,
-      layout.depth_stride, layout.column_stride, layout.units, layout.gates, layout.lanes,
-      layout.has_gates_in_depth ? 1 : 0, count, table.panel(), static_cast<Index>(wanted)}];
+  std::weak_ptr<const PackedWeights>& slot = entries_[key];
   std::shared_ptr<const PackedWeights> entry = slot.lock();
-  if (!entry)
-    slot = entry =
-        std::make_shared<const PackedWeights>(pack_constant(weights, layout, count, table, wanted));
+  if (!entry) slot = entry = std::make_shared<const PackedWeights>(make());
   return entry;
 }
 

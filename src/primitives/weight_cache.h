@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "base/fork.h"
+#include "base/function_ref.h"
 #include "kernels/kernels.h"
 #include "kernels/pack.h"
 #include "rondel/tensor.h"
@@ -25,10 +26,18 @@ class WeightCache {
   [[nodiscard]] std::shared_ptr<const PackedWeights> packed(
       const Tensor& weights, const kernels::WeightLayout& layout, Index count,
       const kernels::Kernels& table, kernels::Precision wanted = kernels::Precision::kFp32);
+  // What `pack` makes of 8-bit weights. `form` tells it from other forms of the same weights.
+  [[nodiscard]] std::shared_ptr<const PackedWeights> packed_levels(const Tensor& weights,
+                                                                   const std::array<Index, 4>& form,
+                                                                   FunctionRef<Tensor()> pack);
 
  private:
+  using Key = std::array<Index, 12>;
+  std::shared_ptr<const PackedWeights> find_or_make(const Key& key,
+                                                    FunctionRef<PackedWeights()> make);
+
   Mutex mutex_;
-  std::map<std::array<Index, 12>, std::weak_ptr<const PackedWeights>> entries_;
+  std::map<Key, std::weak_ptr<const PackedWeights>> entries_;
   std::size_t sweep_at_ = 0;
 };
 

@@ -12,14 +12,15 @@ const std::map<std::string_view, const OpDef*>& table() {
   static const auto rows = [] {
     std::map<std::string_view, const OpDef*> by_name;
     for (const std::span<const OpDef> family :
-         {activation_operators(), arithmetic_operators(),    cast_operators(),
-          control_operators(),    convolution_operators(),   einsum_operators(),
-          generator_operators(),  indexing_operators(),      layout_operators(),
-          matmul_operators(),     normalisation_operators(), pad_operators(),
-          pooling_operators(),    recurrent_operators(),     reduction_operators(),
-          shape_operators(),      cumulative_operators(),    loop_operators(),
-          quantised_operators(),  ranking_operators(),       resize_operators(),
-          selection_operators(),  sequence_operators(),      signal_operators()}) {
+         {activation_operators(),   arithmetic_operators(),        cast_operators(),
+          control_operators(),      convolution_operators(),       einsum_operators(),
+          generator_operators(),    indexing_operators(),          layout_operators(),
+          matmul_operators(),       normalisation_operators(),     pad_operators(),
+          pooling_operators(),      recurrent_operators(),         reduction_operators(),
+          shape_operators(),        cumulative_operators(),        loop_operators(),
+          qlinear_operators(),      quantised_product_operators(), level_conversion_operators(),
+          block_weight_operators(), ranking_operators(),           resize_operators(),
+          selection_operators(),    sequence_operators(),          signal_operators()}) {
       for (const OpDef& row : family) by_name.emplace(row.name, &row);
     }
     return by_name;

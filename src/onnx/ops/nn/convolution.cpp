@@ -1,7 +1,9 @@
+#include "onnx/ops/nn/convolution.h"
+
 #include <array>
 
-#include "onnx/ops/nn/window_attributes.h"
 #include "onnx/ops/op_table.h"
+#include "onnx/ops/quantised/quantised.h"
 #include "primitives/arithmetic.h"
 #include "primitives/cast.h"
 #include "primitives/count_up.h"
@@ -133,8 +135,10 @@ Shape taps_of(const OpContext& op) {
 }
 
 Values lower_conv(OpContext& op) {
-  const Index groups = check_weights(op, false);
-  return convolve(op, op.floats(1), read_window(op, taps_of(op)), groups);
+  if (is_8_bit(op.b.dtype(op.input(1))) && op.find<Tensor>(kQuantisedConvAttributes[0]) != nullptr)
+    return {lower_quantised_conv(op)};
+  const auto [groups, axes] = read_convolution(op);
+  return convolve(op, op.floats(1), axes, groups);
 }
 
 Values lower_conv_transpose(OpContext& op) {
@@ -184,6 +188,11 @@ constexpr std::array kConvolutionRows{
           "auto_pad dilations group kernel_shape output_padding output_shape pads strides"}};
 
 }  // namespace
+
+ConvolutionGeometry read_convolution(const OpContext& op) {
+  const Index groups = check_weights(op, false);
+  return {groups, read_window(op, taps_of(op))};
+}
 
 std::span<const OpDef> convolution_operators() { return kConvolutionRows; }
 

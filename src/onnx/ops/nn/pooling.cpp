@@ -4,6 +4,7 @@
 
 #include "onnx/ops/nn/window_attributes.h"
 #include "onnx/ops/op_table.h"
+#include "onnx/ops/quantised/quantised.h"
 #include "primitives/arithmetic.h"
 #include "primitives/cast.h"
 #include "primitives/count_up.h"
@@ -57,6 +58,11 @@ ValueId positions_of_maxima(OpContext& op, const Pool& pool) {
 
 Values lower_max_pool(OpContext& op) {
   Builder& b = op.b;
+  if (const DType dtype = b.dtype(op.input(0)); is_8_bit(dtype) && op.output_count() == 1) {
+    const ValueId y =
+        lower_as(op, "MaxPool", {dequantise(b, {op.input(0)})});  // On the plane kernels.
+    return {quantise(b, y, b.scalar(1), kAbsent, dtype)};
+  }
   const Pool pool(op);
   const ValueId x = op.input(0);
   Values results =

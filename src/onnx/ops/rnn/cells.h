@@ -41,6 +41,9 @@ class Cell {
   // The next states (h, and for an LSTM c) from x of [batch, features] and the present ones.
   [[nodiscard]] Values step(Builder& b, ValueId x, const CellWeights& w,
                             const Values& states) const;
+  // The same for DynamicQuantizeLSTM, whose x and weights are levels. In quantised_lstm.cpp.
+  [[nodiscard]] Values quantised_step(Builder& b, ValueId x, const CellWeights& w,
+                                      const Values& parameters, const Values& states) const;
 
  private:
   using Activation = std::function<ValueId(Builder&, ValueId)>;

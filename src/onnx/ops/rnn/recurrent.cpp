@@ -2,8 +2,8 @@
 #include <array>
 
 #include "onnx/ops/op_table.h"
-#include "onnx/ops/quantised/quantised.h"
 #include "onnx/ops/rnn/cells.h"
+#include "onnx/ops/rnn/quantised_lstm.h"
 #include "primitives/arithmetic.h"
 #include "primitives/cast.h"
 #include "primitives/loop.h"
@@ -24,8 +24,7 @@ struct Layer {
   ValueId peepholes = kAbsent;  // May stay absent, as may lengths.
   ValueId lengths = kAbsent;    // Int64 of [batch, 1].
   Values initial;
-  bool is_quantised =
-      false;  // X and each step's h are rounded to 256 levels before their products.
+  std::optional<QuantisedLstm> quantised;
 };
 
 std::vector<Flow> read_directions(const OpContext& op) {
@@ -70,14 +69,15 @@ ValueId read_lengths(OpContext& op, Index steps, Index batch) {
   return op.b.emit(OpaquePrimitive(compile), {op.input(4)}, {DType::kInt64, {batch, 1}});
 }
 
-Layer read_layer(OpContext& op, CellFamily family, Index directions) {
+Layer read_layer(OpContext& op, CellFamily family, Index directions, bool is_quantised) {
   Builder& b = op.b;
   if (op.rank(0) != 3 || op.rank(2) != 3) {
     fail(ErrorCode::kInvalidInput, "expected X and R with three axes, got shapes {} and {}",
          to_string(op.shape(0)), to_string(op.shape(2)));
   }
-  const auto units = op.get<Index>("hidden_size", op.shape(2)[2]);
-  if (units <= 0 || units != op.shape(2)[2]) {
+  const Index depth_axis = is_quantised ? 1 : 2;
+  const auto units = op.get<Index>("hidden_size", op.shape(2)[depth_axis]);
+  if (units <= 0 || units != op.shape(2)[depth_axis]) {
     fail(ErrorCode::kInvalidModel, "hidden_size must be positive and match R of shape {}, got {}",
          to_string(op.shape(2)), units);
   }
@@ -91,12 +91,15 @@ Layer read_layer(OpContext& op, CellFamily family, Index directions) {
   layer.x = time_first(op.floats(0));
   layer.steps = b.shape(layer.x)[0];
   layer.batch = b.shape(layer.x)[1];
-  if (op.rank(1) == 3 && op.shape(1)[2] != op.shape(0)[2]) {
-    fail(ErrorCode::kInvalidInput, "expected X with {} features, got shape {}", op.shape(1)[2],
-         to_string(op.shape(0)));
+  if (op.rank(1) == 3 && op.shape(1)[depth_axis] != op.shape(0)[2]) {
+    fail(ErrorCode::kInvalidInput, "expected X with {} features, got shape {}",
+         op.shape(1)[depth_axis], to_string(op.shape(0)));
   }
-  layer.input_weights = op.floats(1, "W", {directions, rows, op.shape(0)[2]});
-  layer.recurrent_weights = op.floats(2, "R", {directions, rows, units});
+  if (is_quantised) layer.quantised.emplace(op, directions, units);
+  layer.input_weights =
+      is_quantised ? op.input(1) : op.floats(1, "W", {directions, rows, op.shape(0)[2]});
+  layer.recurrent_weights =
+      is_quantised ? op.input(2) : op.floats(2, "R", {directions, rows, units});
   layer.bias = op.has(3) ? op.floats(3, "B", {directions, 2 * rows})
                          : zeros(b, b.dtype(layer.x), {directions, 2 * rows});
   layer.lengths = read_lengths(op, layer.steps, layer.batch);
@@ -117,7 +120,7 @@ Values run_direction(Builder& b, const Layer& layer, const Cell& cell, Index dir
     return all == kAbsent ? kAbsent : select(b, all, direction);
   };
   const ValueId biases = reshape(b, own(layer.bias), {2, b.shape(layer.bias)[1] / 2});
-  std::vector<Port> inputs{{layer.x, flow}};
+  std::vector<Port> inputs{{layer.quantised ? layer.quantised->x_levels : layer.x, flow}};
   for (const ValueId value :
        {own(layer.input_weights), own(layer.recurrent_weights), select(b, biases, 0),
         select(b, biases, 1), own(layer.peepholes), layer.lengths}) {
@@ -129,26 +132,29 @@ Values run_direction(Builder& b, const Layer& layer, const Cell& cell, Index dir
     if (padding > 0) parts.push_back(zeros(b, b.dtype(layer.x), {layer.batch, padding}));
     inputs.push_back({concat(b, parts, 1), Flow::kState});
   }
+  for (const ValueId value : layer.quantised ? layer.quantised->parameters(b, direction) : Values{})
+    inputs.push_back({value, Flow::kInvariant});
   const Range real_units{0, layer.units};
 
   Values results = emit_loop(b, layer.steps, inputs, [&](Builder& body, const Values& in) {
     const ValueId lengths = in[6];
-    const Values states(in.begin() + 7, in.end());
+    const Values states(in.begin() + 7, in.begin() + 7 + std::ssize(layer.initial));
     // Past its length a row gives zeros and keeps its state, and the products skip it.
     const ValueId live =
         lengths == kAbsent ? kAbsent : less(body, timestep(body, layer.steps, flow), lengths);
     body.origin.mask = live;
-    const Values seen =
-        layer.is_quantised ? Values{requantised(body, states[0]), states[1]} : states;
     // Padding may hold anything, and must not reach the weights' gradients.
     const ValueId x = live != kAbsent && b.target().for_gradients
                           ? where(body, live, in[0], like(body, in[0], 0))
                           : in[0];
-    Values next = cell.step(body, x, {in[1], in[2], in[3], in[4], in[5]}, seen);
+    const CellWeights weights{in[1], in[2], in[3], in[4], in[5]};
+    Values next = layer.quantised
+                      ? cell.quantised_step(body, x, weights, {in.begin() + 9, in.end()}, states)
+                      : cell.step(body, x, weights, states);
     body.origin.mask = kAbsent;
     ValueId y = slice(body, next[0], 1, real_units);
     if (live != kAbsent) y = where(body, live, y, like(body, y, 0));
-    const bool is_kept = live == kAbsent || (cell.keeps_masked_rows(body) && !layer.is_quantised);
+    const bool is_kept = live == kAbsent || (cell.keeps_masked_rows(body) && !layer.quantised);
     for (std::size_t i = 0; i < next.size() && !is_kept; ++i)
       next[i] = where(body, live, next[i], states[i]);
     std::vector<Port> outputs{{y, flow}};
@@ -164,8 +170,7 @@ Values lower_recurrent(OpContext& op) {
   Builder& b = op.b;
   const std::vector<Flow> flows = read_directions(op);
   const Index directions = std::ssize(flows);
-  Layer layer = read_layer(op, kFamily, directions);
-  layer.is_quantised = kIsQuantised;
+  const Layer layer = read_layer(op, kFamily, directions, kIsQuantised);
   std::vector<Values> by_direction;
   for (Index d = 0; d < directions; ++d) {
     by_direction.push_back(
@@ -184,16 +189,6 @@ Values lower_recurrent(OpContext& op) {
   return results;
 }
 
-Values lower_quantised_lstm(OpContext& op) {
-  Values inputs;
-  for (int i = 0; i < 12; ++i) inputs.push_back(op.has(i) ? op.input(i) : kAbsent);
-  inputs[0] = requantised(op.b, op.input(0));
-  inputs[1] = lstm_weights(op.b, op.input(1), inputs[8], inputs[9]);
-  inputs[2] = lstm_weights(op.b, op.input(2), inputs[10], inputs[11]);
-  OpContext lstm(op.b, op.call(), std::move(inputs), op.output_count());
-  return lower_recurrent<CellFamily::kLstm, true>(lstm);
-}
-
 constexpr std::array kRecurrentRows{
     OpDef{"GRU", 6, lower_recurrent<CellFamily::kGru>,
           "activation_alpha activation_beta activations clip direction hidden_size layout "
@@ -203,7 +198,7 @@ constexpr std::array kRecurrentRows{
           "layout"},
     OpDef{"RNN", 6, lower_recurrent<CellFamily::kRnn>,
           "activation_alpha activation_beta activations clip direction hidden_size layout"},
-    OpDef{"com.microsoft.DynamicQuantizeLSTM", 12, lower_quantised_lstm,
+    OpDef{"com.microsoft.DynamicQuantizeLSTM", 12, lower_recurrent<CellFamily::kLstm, true>,
           "activation_alpha activation_beta activations clip direction hidden_size input_forget"}};
 
 }  // namespace

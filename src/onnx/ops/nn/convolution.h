@@ -1,0 +1,15 @@
+#pragma once
+
+#include "onnx/ops/nn/window_attributes.h"
+
+namespace rondel::ops {
+
+struct ConvolutionGeometry {
+  Index groups;
+  WindowAxes axes;
+};
+
+// From a Conv's attributes and the shapes of its first two inputs. Throws Error unless they fit.
+[[nodiscard]] ConvolutionGeometry read_convolution(const OpContext& op);
+
+}  // namespace rondel::ops
