@@ -4,7 +4,7 @@ has_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('cpp_args')
 cli = '../../src/tools/cli'
 fuzz_targets = {
   'arrays': files(cli / 'array_files.cpp', cli / 'npy.cpp'),
-  'csv': files(cli / 'csv_reader.cpp'),
+  'csv': table_reader_sources,
   'model': has_libfuzzer ? ['model_mutator.cpp', schema_code[1]] : [],
   'snapshot': [],
 }
@@ -17,7 +17,7 @@ foreach name, sources : fuzz_targets
     include_directories: [cli, '../../src/onnx'],
     link_whole: replay,
     link_args: has_libfuzzer ? ['-fsanitize=fuzzer'] : [],
-    dependencies: [session_dep, dependency('libzip', include_type: 'system')],
+    dependencies: [session_dep, libcsv, dependency('libzip', include_type: 'system')],
   )
 endforeach
 if serving

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import rondel
+from command_runs import Runner
 from onnx_models import SANITIZED
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -29,6 +30,11 @@ def root():
 @pytest.fixture
 def morse_model():
     return ROOT / "examples" / "demo" / "morse.onnx"
+
+
+@pytest.fixture
+def run(tmp_path):
+    return Runner(tmp_path)
 
 
 @pytest.fixture

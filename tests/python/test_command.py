@@ -83,7 +83,7 @@ def test_a_named_input_overrides_the_archive(run, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"", "expected a .npy file, as numpy.save writes, got 0 bytes"),
+        (b"", "or a table named .csv, .tsv or .txt, got 0 bytes"),
         (b"1,2,3\n", 'got 6 bytes starting "1,2,3\\n"'),
         (npy(X)[:40], "expected a .npy header of 118 bytes, got 30"),
         (npy(X)[:-1], "expected 96 bytes for float32 [2, 3, 4], got 95"),

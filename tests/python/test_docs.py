@@ -8,6 +8,7 @@ import sys
 from importlib.util import find_spec
 
 import numpy as np
+import onnx.parser
 import pytest
 
 from conftest import ROOT, SHARED_MODELS
@@ -19,6 +20,7 @@ NEED_A_SERVER = ["serving.md", "distributed.md"]  # test_serve_docs.py and test_
 BUILDING = re.compile(r"^(scripts/|pip |meson |python3 -m venv|python bench/|build/)", re.M)
 # The project's checks, of which this is one.
 NEVER_RUN = re.compile(r"^(STRESS_\w+=\d+ )?scripts/(test|gpu-check|fuzz)\b.*", re.M)
+NEED_SILERO = re.compile(r"silero_vad|speech\.csv")
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="the release build is enough")
 
@@ -32,6 +34,16 @@ def pages_with(language):
     return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
 
 
+def write_a_forecaster_and_its_table(folder):
+    text = """<ir_version: 8, opset_import: ["": 17]>
+    g (float[batch, 24, 3] x) => (float[batch, 3] y) {
+        y = ReduceMean<axes = [1], keepdims = 0>(x)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), folder / "forecaster.onnx")
+    rows = [f"2026-01-0{1 + h // 24} {h % 24:02}:00,0.{h},0.31,0.12,holiday\n" for h in range(48)]
+    (folder / "weather.csv").write_text("date,load,temp,wind,note\n" + "".join(rows))
+
+
 @pytest.fixture
 def checkout(tmp_path, morse_model):
     """A copy of the project, with the files that the docs leave to the reader."""
@@ -40,6 +52,7 @@ def checkout(tmp_path, morse_model):
     for name in ["model.onnx", "MODEL.onnx"]:
         shutil.copy(morse_model, folder / name)
     np.savez(folder / "inputs.npz", signal=np.zeros((50, 1, 1), np.float32))
+    write_a_forecaster_and_its_table(folder)
     if SHARED_MODELS.is_dir():
         (folder / "silero_vad.onnx").symlink_to(SHARED_MODELS / "silero_vad" / "model.onnx")
         (folder / "speech.wav").symlink_to(SHARED_MODELS / "speech.wav")
@@ -59,7 +72,7 @@ def on_the_simulator(text):
 
 def run_commands(commands, checkout, **environment):
     lines = on_the_simulator(NEVER_RUN.sub("", "".join(commands))).splitlines()
-    kept = [line for line in lines if SHARED_MODELS.is_dir() or "silero_vad" not in line]
+    kept = [line for line in lines if SHARED_MODELS.is_dir() or not NEED_SILERO.search(line)]
     run(["bash", "-exc", "\n".join(kept)], checkout, **environment)
     if kept != lines:
         pytest.skip("../shared/models does not exist, so the commands on Silero VAD were left out")
@@ -85,6 +98,8 @@ def test_the_commands_that_build_run(page, checkout, tmp_path):
 @pages_with("python")
 def test_the_python_runs(page, checkout):
     all_blocks = blocks(page, "python")
+    if NEED_SILERO.search("".join(all_blocks)) and not SHARED_MODELS.is_dir():
+        pytest.skip("../shared/models does not exist")
     kept = [block for block in all_blocks if "import torch" not in block or find_spec("torch")]
     program = "import numpy as np\nimport rondel\n" + "".join(kept)
     run([sys.executable, "-c", on_the_simulator(program)], checkout)

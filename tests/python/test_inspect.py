@@ -121,3 +121,28 @@ def test_a_head_after_the_layers_adds_no_memory_with_length(morse_model):
     session = rondel.Session(morse_model)
     long, short = (session.run(None, {"signal": signal[:steps]})[0] for steps in (4500, 100))
     np.testing.assert_array_equal(long[:100], short)
+
+
+def test_it_opens_with_what_a_user_asks_and_plans_on_request(morse_model):
+    summary = inspect(morse_model)
+    lines = summary.splitlines()
+    assert lines[0] == """input "signal": float32 ['steps', 'batch', 1]"""
+    assert lines[2].startswith('producer: "pytorch ')
+    assert len(re.findall(r'(?m)^recurrent layer ".*": LSTM, hidden_size=\d+$', summary)) == 4
+    assert lines[-3:] == [
+        "streams: yes, in chunks, which give what one long call gives",
+        '  time runs along axis 0 of "probabilities"',
+        '  time runs along axis 0 of "signal"',
+    ]
+    assert inspect(morse_model, "--max-rank", "8") == summary
+    assert inspect(morse_model, "--plan").startswith(summary + "\nplan for\n")
+
+
+def test_it_shows_metadata_and_why_a_model_does_not_stream(shared_models):
+    printed = inspect(shared_models / "nnsplit_en" / "model.onnx")
+    assert re.search(r'metadata "split_sequence": "{\\n.*"\.\.\. \(\d+ bytes\)', printed)
+    assert printed.count('LSTM, direction="bidirectional", hidden_size=128') == 3
+    assert re.search(r"streams: no\n  cannot stream", printed)
+    printed = inspect(shared_models / "silero_vad" / "model.onnx")
+    assert "LSTM, hidden_size=128, inside a branch" in printed
+    assert "streams: yes, a frame a call" in printed

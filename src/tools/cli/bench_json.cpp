@@ -4,16 +4,12 @@
 #include <set>
 
 #include "bench_results.h"
+#include "json_text.h"
 
 namespace rondel::cli {
 namespace {
 
-using Json = nlohmann::json;
-
-// Names come from the user's files, and need not be UTF-8.
-std::string json_text(const Json& json, int indent = -1) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
-}
+using Json = nlohmann::ordered_json;
 
 Json totals_json(const std::vector<OperatorTotal>& totals) {
   Json list = Json::array();

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "rondel/tensor.h"
 
@@ -13,12 +15,27 @@ namespace rondel::cli {
 struct CsvHints {
   char decimal_mark = '\0';                  // '.' or ','.
   std::optional<std::int64_t> skip_lines{};  // The lines above the numbers.
-  std::optional<std::int64_t> columns{};     // How many are expected. It only settles "1,5".
+  std::vector<std::string> columns{};        // The ones to take, in this order.
+  // The counts of columns that the model's input spells out, if it declares a shape. They only
+  // settle doubts.
+  std::optional<std::vector<std::int64_t>> widths{};
 };
 
-// Float64 of [rows, columns]. Titles and a header above the numbers, empty rows and columns, and a
-// nameless first column that counts the rows are left out. Throws Error, naming the line, for
-// anything else that is no number, and for a file that could be read in two ways.
-[[nodiscard]] Tensor parse_csv(std::string_view text, const CsvHints& hints = {});
+// A column of times or an index, as the file has it.
+struct TimeColumn {
+  std::string name;
+  std::vector<std::string> cells;
+};
+
+struct Table {
+  Tensor values;  // Float64 of [rows, columns].
+  std::vector<TimeColumn> times;
+  std::string summary;  // Tells the user which columns were taken and which were left out.
+};
+
+// Leaves out titles, headers, comments, empty columns, and columns of times or indices. Throws
+// Error, naming the line, for any other cell that is no number, and for a file that could be read
+// in two ways.
+[[nodiscard]] Table parse_csv(std::string_view text, const CsvHints& hints = {});
 
 }  // namespace rondel::cli

@@ -1,21 +1,15 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "rondel/tensor.h"
+#include "input_files.h"
+#include "run_modes.h"
 
 namespace rondel::cli {
 
-// A tensor as columns: a row for each item along `axis`. A scalar is one row.
-struct CsvColumns {
-  std::string name;
-  Tensor values;
-  std::size_t axis = 0;
-};
-
-// With a header. Throws Error unless all have as many rows. An existing file is replaced only once
-// the new one is whole.
-void write_csv(const std::string& path, const std::vector<CsvColumns>& tensors);
+// Writes a header, and a row for each item of the outputs. Where the rows follow a signal, each
+// starts with its time: a recording's seconds, or a table's own time columns. Throws Error unless
+// the outputs have equally many rows.
+void write_csv(const std::string& path, const RunResult& result, const InputFiles& inputs);
 
 }  // namespace rondel::cli

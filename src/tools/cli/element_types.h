@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <type_traits>
+#include <vector>
 
 #include "rondel/tensor.h"
 
@@ -34,6 +35,15 @@ template <class T>
   std::int64_t product = 1;
   for (std::size_t axis = begin; axis < end && axis < shape.size(); ++axis) product *= shape[axis];
   return product;
+}
+
+[[nodiscard]] inline std::vector<double> as_doubles(const Tensor& tensor) {
+  std::vector<double> values(extent_of(tensor.shape()));
+  visit_elements(tensor.dtype(), [&]<class T>(T) {
+    for (std::int64_t i = 0; i < std::ssize(values); ++i)
+      values[i] = static_cast<double>(element_at<T>(tensor, i));
+  });
+  return values;
 }
 
 }  // namespace rondel::cli

@@ -5,23 +5,13 @@
 #include <optional>
 
 #include "array_files.h"
+#include "model_summary.h"
 #include "rondel/session.h"
 #include "sample_feeds.h"
 #include "text_files.h"
 
 namespace rondel::cli {
 namespace {
-
-void print_model(const Model& model) {
-  for (const TensorInfo& input : model.get_inputs())
-    fmt::print("input {:?}: {}\n", input.name, describe_type(input));
-  for (const TensorInfo& output : model.get_outputs())
-    fmt::print("output {:?}: {}\n", output.name, describe_type(output));
-  for (const auto& [input, output] : model.likely_states())
-    fmt::print("likely state: {:?} is fed by {:?}\n", input, output);
-  for (const std::string& type : model.missing_operators())
-    fmt::print("missing operator: {:?}\n", type);
-}
 
 std::string edges_text(const std::vector<EdgeReport>& edges) {
   std::string text;
@@ -102,6 +92,22 @@ void print_plan(const NamedTensors& feeds, const PlanReport& plan) {
   for (const DevicePartReport& part : plan.device_parts) print_device_part(part);
 }
 
+// Empty if no made-up inputs fit the model.
+std::optional<PlanReport> plan_and_print(const InspectCommand& command, const Model& model,
+                                         const Session& session) {
+  NamedTensors feeds;
+  if (!command.inputs_file.empty()) feeds = read_npz(command.inputs_file);
+  try {
+    if (command.inputs_file.empty()) feeds = sample_inputs(model, session, command.steps, 1).feeds;
+  } catch (const Error& refusal) {
+    fmt::print("\n{}\n", refusal.what());
+    return std::nullopt;
+  }
+  PlanReport plan = session.explain(feeds);
+  print_plan(feeds, plan);
+  return plan;
+}
+
 }  // namespace
 
 void InspectCommand::execute() const {
@@ -113,14 +119,8 @@ void InspectCommand::execute() const {
     SessionOptions planning = options;
     planning.cuda.simulate = true;  // The plan is the same, and needs no GPU.
     const Session session(loaded, planning);
-    std::optional<NamedTensors> feeds;
-    if (!inputs_file.empty()) feeds = read_npz(inputs_file);
-    try {
-      if (!feeds) feeds = sample_inputs(loaded, session, steps, 1).feeds;
-    } catch (const Error& refusal) {
-      fmt::print("\n{}\n", refusal.what());
-    }
-    if (feeds) print_plan(*feeds, plan.emplace(session.explain(*feeds)));
+    print_streaming(session);
+    if (shows_plan) plan = plan_and_print(*this, loaded, session);
   }
   if (!dot_file.empty()) write_text(dot_file, plan ? plan->to_dot() : loaded.to_dot());
 }

@@ -9,6 +9,7 @@ namespace rondel::cli {
 
 struct InspectCommand {
   std::string model;
+  bool shows_plan = false;
   std::string inputs_file;  // Without one, the plan is for made-up inputs of `steps` steps.
   std::int64_t steps = 256;
   std::string dot_file;

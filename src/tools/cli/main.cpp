@@ -12,6 +12,7 @@
 #include "limit_flags.h"
 #include "rondel/session.h"
 #include "run_command.h"
+#include "sample_rate.h"
 #include "serve_command.h"
 #include "stress_command.h"
 
@@ -90,44 +91,63 @@ void add_bench(CLI::App& app, rondel::cli::BenchCommand& command) {
 }
 
 void add_inspect(CLI::App& app, rondel::cli::InspectCommand& command) {
-  CLI::App* inspect = app.add_subcommand("inspect", "Show a model, and the plan that runs it");
+  CLI::App* inspect = app.add_subcommand("inspect", "Describe a model, and on request its plan");
   inspect->add_option("MODEL", command.model, "An ONNX file")->required();
+  inspect->add_flag("--plan", command.shows_plan,
+                    "Show the plan too, as the flags that shape it do");
   inspect->add_option("--dot", command.dot_file, "Draw the plan, for Graphviz")->type_name("FILE");
   inspect->add_option("--inputs", command.inputs_file, "Plan for these inputs")
       ->type_name("FILE.npz");
   inspect->add_option("--steps", command.steps, "Or for made-up ones of this length (default: 256)")
       ->check(CLI::NonNegativeNumber);
   add_session_options(*inspect, command.options);
-  inspect->callback([&command] { command.execute(); });
+  inspect->callback([&command, inspect] {
+    for (const CLI::Option* flag : inspect->get_options()) {
+      const bool is_a_limit = flag->get_name().starts_with("--max-");
+      command.shows_plan |= flag->count() > 0 && flag->nonpositional() && !is_a_limit;
+    }
+    command.execute();
+  });
 }
 
 void add_run(CLI::App& app, rondel::cli::RunCommand& command) {
   CLI::App* run = app.add_subcommand("run", "Run a model and print its outputs");
   run->add_option("MODEL", command.model, "An ONNX file")->required();
-  run->add_option("--inputs", command.inputs_file, "Inputs by name")->type_name("FILE.npz");
-  run->add_option("--input", command.named_inputs,
-                  "One input: .npy, .npz, WAV, FLAC, CSV or a number")
+  rondel::cli::InputFlags& inputs = command.inputs;
+  run->add_option("--inputs", inputs.archive, "Inputs by name")->type_name("FILE.npz");
+  run->add_option("--input", inputs.named,
+                  "One input: .npy, .npz, a recording, a table or a number")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
-  run->add_option("--output", command.output_file, "Save the outputs, as .npz or .csv")
+  run->add_option("--output", command.output_file,
+                  "Save the outputs: .npz, .npy, .csv, .json, .wav or .flac")
       ->type_name("FILE");
+  run->add_option("--select", command.selected_outputs, "Keep only these outputs")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("NAME,NAME...");
+  run->add_option("--rate", inputs.rate, "The sample rate that the model was made for")
+      ->type_name("HZ")
+      ->check(CLI::Range(1, rondel::cli::kMaxSampleRate));
+  run->add_option("--columns", inputs.columns, "The columns of a table to take, in this order")
+      ->allow_extra_args(false)
+      ->type_name("[INPUT=]NAME,NAME...");
   run->add_option("--time-axis", command.time_axis, "The input's axis that a signal runs along");
-  run->add_option("--decimal", command.csv.decimal_mark, "A CSV file's decimal mark")
+  run->add_option("--decimal", inputs.csv.decimal_mark, "A table's decimal mark")
       ->check(CLI::IsMember({".", ","}));
   const CLI::Range rows(0, 1 << 28);
   const CLI::Range some_rows(1, 1 << 28);
-  run->add_option("--skip-lines", command.csv.skip_lines, "The lines above a CSV file's numbers")
+  run->add_option("--skip-lines", inputs.csv.skip_lines, "The lines above a table's numbers")
       ->check(rows);
-  CLI::Option* stream = run->add_flag("--stream", command.stream, "Cut the signal into frames");
-  run->add_option("--frame", command.framing.size, "The samples in a frame, apart from its context")
-      ->check(some_rows)
-      ->needs(stream);
+  CLI::Option* stream = run->add_flag("--stream", command.stream,
+                                      "Push the signal piece by piece, keeping the state");
+  run->add_option("--frame", command.framing.size,
+                  "The rows in a frame or window, apart from its context")
+      ->check(some_rows);
   run->add_option("--hop", command.framing.hop, "From one frame to the next (default: its size)")
-      ->check(some_rows)
-      ->needs(stream);
-  run->add_option("--context", command.framing.context, "Earlier samples in front of each frame")
-      ->check(rows)
-      ->needs(stream);
+      ->check(some_rows);
+  run->add_option("--context", command.framing.context, "Earlier rows in front of each frame")
+      ->check(rows);
   run->add_option("--state", command.states, "A state and what feeds it, or none (default: infer)")
       ->type_name("INPUT=OUTPUT")
       ->allow_extra_args(false)

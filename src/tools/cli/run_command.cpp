@@ -3,18 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <set>
+#include <utility>
 
 #include "array_files.h"
 #include "element_types.h"
+#include "output_files.h"
+#include "refuse_input.h"
 #include "rondel/session.h"
 #include "signal_layout.h"
 
 namespace rondel::cli {
 namespace {
-
-using InputFiles = std::map<std::string, InputFile>;
 
 void print_output(const std::string& name, const Tensor& tensor) {
   constexpr std::int64_t kMost = 6;
@@ -29,95 +28,26 @@ void print_output(const std::string& name, const Tensor& tensor) {
              fmt::join(values, " "));
 }
 
-// Names and paths may both hold '=', so a split that gives one of the model's names comes first.
-std::pair<std::string, std::string> split_at_name(const std::string& argument,
-                                                  const Session& session, const char* usage) {
-  std::size_t separator = argument.find('=');
-  for (const TensorInfo& input : session.get_inputs()) {
-    if (argument.starts_with(input.name + "=")) separator = input.name.size();
-  }
-  if (separator == std::string::npos)
-    throw Error(ErrorCode::kInvalidArgument, fmt::format("{}, got {:?}", usage, argument));
-  return {argument.substr(0, separator), argument.substr(separator + 1)};
-}
-
-// A model that asks for the sample rate gets the recording's, unless it has been given one.
-void add_sample_rate(InputFiles& files, const Session& session) {
-  const auto audio = std::ranges::find_if(files, [](const auto& f) { return f.second.rate > 0; });
-  for (const TensorInfo& input : session.get_inputs()) {
-    if (audio == files.end() || (input.name != "sr" && input.name != "sample_rate")) continue;
-    const Tensor rate = Tensor::copy_of<double>({1, 1}, {static_cast<double>(audio->second.rate)});
-    files.try_emplace(input.name, InputFile{InputFile::Kind::kLiteral, rate});
-  }
-}
-
-InputFiles read_inputs(const RunCommand& command, const Session& session) {
-  std::vector<std::string> files_read{command.model, command.inputs_file};
-  InputFiles files;
-  if (!command.inputs_file.empty()) {
-    for (const auto& [name, array] : read_npz(command.inputs_file))
-      files[name] = {InputFile::Kind::kArray, array};
-  }
-  std::set<std::string> named;
-  for (const std::string& argument : command.named_inputs) {
-    const auto [name, path] = split_at_name(argument, session, "--input: expected NAME=FILE");
-    if (!named.insert(name).second)
-      throw Error(ErrorCode::kInvalidArgument, fmt::format("--input: {:?} is given twice", name));
-    CsvHints hints = command.csv;
-    if (const auto shape = declaration_of(session, name, {}).shape; shape && !shape->empty())
-      hints.columns = shape->back().extent;
-    files[name] = read_input(files_read.emplace_back(path), name, hints);
-  }
-  refuse_overwriting(command.output_file, files_read);
-  add_sample_rate(files, session);
-  return files;
-}
-
-// Where several axes are free, the way that the model runs along them tells.
-std::optional<std::int64_t> time_axis_of(const TensorInfo& input, const Session& session) {
-  try {
-    if (possible_time_axes(input).size() < 2) return std::nullopt;
-    const TimeAxes axes = session.stream(StatePairs{}).time_axes();
-    return axes.contains(input.name) ? std::optional(axes.at(input.name)) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-StreamRun run_once(const RunCommand& command, const Session& session, const InputFiles& files) {
-  NamedTensors feeds;
-  for (const auto& [name, file] : files) {
-    const TensorInfo input = declaration_of(session, name, file.values);
-    if (file.kind == InputFile::Kind::kSignal) {
-      feeds[name] = as_input(file.values, input,
-                             command.time_axis ? command.time_axis : time_axis_of(input, session));
-    } else {
-      feeds[name] =
-          file.kind == InputFile::Kind::kArray ? file.values : as_input(file.values, input, {});
-    }
-  }
-  StreamRun run;
-  for (const Tensor& output : session.run(feeds)) {
-    // A table's rows go along the first axis that is not 1.
-    const Shape& shape = output.shape();
-    std::size_t axis = 0;
-    while (axis + 2 < shape.size() && shape[axis] == 1) ++axis;
-    run.outputs.push_back({{session.get_outputs()[run.outputs.size()].name, output, axis}});
-  }
-  return run;
-}
-
-Stream open_stream(const RunCommand& command, const Session& session, const InputFiles& files) {
+// The stream of a model that has state inputs, or nothing for a model without any.
+std::optional<Stream> stream_with_states(const RunCommand& command, const Model& model,
+                                         const Session& session, const InputFiles& files) {
   StatePairs pairs;
   for (const std::string& argument : command.states) {
     if (argument == "none") continue;
-    pairs.insert(split_at_name(argument, session, "--state: expected INPUT=OUTPUT or none"));
+    pairs.insert(
+        split_at_name(argument, session.get_inputs(), "--state: expected INPUT=OUTPUT or none"));
   }
   if (!pairs.empty()) return session.stream(pairs);
-  // A model with states needs no time axis, and one without may not be streamed without it.
-  const bool has_states = command.states.empty() && command.time_axis &&
-                          !Model::load(command.model).likely_states().empty();
-  if (command.states.empty() && (has_states || !command.time_axis)) return session.stream();
+  const bool is_fed = std::ranges::all_of(
+      session.get_inputs(), [&](const TensorInfo& input) { return files.contains(input.name); });
+  if (!command.states.empty() || (is_fed && model.likely_states().empty())) return std::nullopt;
+  Stream stream = session.stream();
+  return stream.states().empty() ? std::nullopt : std::optional(std::move(stream));
+}
+
+Stream stream_of_chunks(const RunCommand& command, const Session& session,
+                        const InputFiles& files) {
+  if (command.states.empty() && !command.time_axis) return session.stream();
   TimeAxes axes;
   for (const auto& [name, file] : files) {
     if (command.time_axis && file.kind != InputFile::Kind::kLiteral)
@@ -126,40 +56,89 @@ Stream open_stream(const RunCommand& command, const Session& session, const Inpu
   return session.stream_along(axes);
 }
 
-void write_table(const std::string& path, const StreamRun& run) {
-  const bool any_timed = std::ranges::any_of(run.outputs, &StreamedOutput::runs_along_time);
-  std::vector<CsvColumns> table;
-  for (const StreamedOutput& output : run.outputs) {
-    if (output.runs_along_time || !any_timed) table.push_back(output);
+// The rows that the model takes of a signal that has another count of them, if it fixes that.
+std::optional<std::int64_t> fixed_window(const Session& session, const InputFiles& files) {
+  for (const auto& [name, file] : files) {
+    if (file.kind != InputFile::Kind::kSignal) continue;
+    const Shape& shape = file.values.shape();
+    const auto rows = fixed_rows(declaration_of(session.get_inputs(), name, file.values), shape[1]);
+    if (rows && rows != shape[0]) return rows;
   }
-  if (run.seconds_a_row && !table.empty()) {
-    Tensor seconds(DType::kFloat64, {table[0].values.shape()[0]});
-    // To the nanosecond, so that they print short.
-    for (double row = 0; double& start : seconds.mutable_values<double>())
-      start = std::round(row++ * *run.seconds_a_row * 1e9) / 1e9;
-    table.insert(table.begin(), {"seconds", seconds});
+  return std::nullopt;
+}
+
+// With --stream, a model without state inputs gets chunks, unless the flags and the model show that
+// it is one on windows.
+RunResult run_without_states(const RunCommand& command, const Session& session,
+                             const InputFiles& files) {
+  const Framing& framing = command.framing;
+  const auto windows = [&] { return run_windows(session, files, framing, command.time_axis); };
+  const std::optional<std::int64_t> window = fixed_window(session, files);
+  const bool has_a_hop = framing.hop || framing.context > 0;
+  if (!command.stream || (window && has_a_hop)) return windows();
+  const bool asks_for_windows = has_a_hop || (window && framing.size);
+  std::optional<Stream> stream;
+  try {
+    stream = stream_of_chunks(command, session, files);
+  } catch (const Error&) {
+    if (!asks_for_windows) throw;
+    return windows();
   }
-  write_csv(path, table);
+  const bool follows_time = std::ranges::any_of(
+      session.get_outputs(),
+      [&](const TensorInfo& output) { return stream->time_axes().contains(output.name); });
+  if (!follows_time && asks_for_windows) return windows();
+  if (!follows_time && window) {
+    refuse_input("the model gives one result for a window of {0} rows: give --frame {0} --hop 1",
+                 *window);
+  }
+  return run_chunks(session, std::move(*stream), files, framing);
+}
+
+RunResult run_model(const RunCommand& command, const Model& model, const Session& session,
+                    const InputFiles& files, bool finds_timing) {
+  const Framing& framing = command.framing;
+  if (!command.stream && !framing.size && !framing.hop && framing.context == 0)
+    return run_whole(session, files, command.time_axis, finds_timing);
+  if (std::optional<Stream> stream = stream_with_states(command, model, session, files))
+    return run_frames(session, std::move(*stream), files, framing, command.time_axis);
+  return run_without_states(command, session, files);
+}
+
+// Throws Error for a name that is not among the outputs.
+template <class Output>
+std::vector<Output> selected(const std::vector<Output>& outputs,
+                             const std::vector<std::string>& names) {
+  if (names.empty()) return outputs;
+  std::vector<Output> chosen;
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(outputs, name, &Output::name);
+    if (found == outputs.end()) {
+      std::vector<std::string> known;
+      known.reserve(outputs.size());
+      for (const Output& output : outputs) known.push_back(fmt::format("{:?}", output.name));
+      refuse_input("--select: expected one of {}, got {:?}", fmt::join(known, ", "), name);
+    }
+    chosen.push_back(*found);
+  }
+  return chosen;
 }
 
 }  // namespace
 
 void RunCommand::execute() const {
-  const Session session(model, options);
-  const InputFiles files = read_inputs(*this, session);
-  const StreamRun run =
-      stream ? run_stream(session, open_stream(*this, session, files), files, framing, time_axis)
-             : run_once(*this, session, files);
-  NamedTensors by_name;
-  for (const StreamedOutput& output : run.outputs) {
-    print_output(output.name, output.values);
-    by_name[output.name] = output.values;
-  }
-  if (has_extension(output_file, {".csv"})) {
-    write_table(output_file, run);
-  } else if (!output_file.empty()) {
-    write_npz(output_file, by_name);
-  }
+  const OutputFormat format = output_format_of(output_file);
+  const bool writes_audio = format == OutputFormat::kWav || format == OutputFormat::kFlac;
+  const Model loaded = Model::load(model, options.limits);
+  const Session session(loaded, options);
+  selected(session.get_outputs(), selected_outputs);  // A slip is named before a long run.
+  RunInputs given = read_inputs(inputs, loaded, options.limits, writes_audio);
+  given.paths.push_back(model);
+  refuse_overwriting(output_file, given.paths);
+  RunResult result = run_model(*this, loaded, session, given.files, format == OutputFormat::kCsv);
+  result.outputs = selected(result.outputs, selected_outputs);
+  for (const RunOutput& output : result.outputs) print_output(output.name, output.values);
+  write_outputs(output_file, result, given);
 }
 
 }  // namespace rondel::cli

@@ -4,22 +4,21 @@
 #include <string>
 #include <vector>
 
-#include "csv_reader.h"
+#include "input_files.h"
 #include "rondel/options.h"
-#include "stream_run.h"
+#include "run_modes.h"
 
 namespace rondel::cli {
 
 struct RunCommand {
   std::string model;
-  std::string inputs_file;
-  std::vector<std::string> named_inputs;  // Each is NAME=FILE, and overrides inputs_file.
+  InputFlags inputs;
   std::string output_file;
+  std::vector<std::string> selected_outputs;  // Empty for all.
   SessionOptions options;
-  CsvHints csv;
   std::optional<std::int64_t> time_axis;
   bool stream = false;
-  std::vector<std::string> states;  // Each is INPUT=OUTPUT.
+  std::vector<std::string> states;  // Each is INPUT=OUTPUT, or "none".
   Framing framing;
 
   // Prints a line for each output.

@@ -1,10 +1,10 @@
 #include "sample_feeds.h"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <cstring>
 #include <random>
+
+#include "signal_layout.h"
 
 namespace rondel::cli {
 namespace {
@@ -14,11 +14,6 @@ struct SampleRecipe {
   std::int64_t batch;
   bool time_is_last;
 };
-
-bool names_the_batch(const Dimension& dimension) {
-  const char* symbol = dimension.symbol.c_str();
-  return strcasestr(symbol, "batch") != nullptr || strcasecmp(symbol, "b") == 0;
-}
 
 Shape sample_shape(const TensorInfo& info, bool is_state, const SampleRecipe& recipe,
                    Sample& sample) {

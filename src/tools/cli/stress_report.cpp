@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "json_text.h"
 #include "text_files.h"
 
 namespace rondel::cli {
@@ -55,7 +56,7 @@ std::string StressReport::json() const {
                                 {"seconds", row.seconds},
                                 {"skipped_because", row.skipped}});
   }
-  return all.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  return json_text(all, 2) + "\n";
 }
 
 std::string StressReport::junit() const {
