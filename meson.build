@@ -28,7 +28,8 @@ grpc = dependency('grpc++', required: get_option('serve'), include_type: 'system
 hiredis = dependency('hiredis', required: get_option('serve'), include_type: 'system')
 openssl = dependency('openssl', required: get_option('serve'), include_type: 'system')
 rapidjson = dependency('RapidJSON', required: get_option('serve'), include_type: 'system')
-serving = grpc.found() and hiredis.found() and openssl.found() and rapidjson.found()
+spdlog = dependency('spdlog', required: get_option('serve'), include_type: 'system')
+serving = grpc.found() and hiredis.found() and openssl.found() and rapidjson.found() and spdlog.found()
 # Asio and gRPC are slow to optimise.
 serving_optimization = get_option('optimization') == '3' ? ['optimization=2'] : []
 

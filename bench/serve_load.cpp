@@ -1,10 +1,11 @@
 // A load generator for servers of the Open Inference protocol, which bench/serving.py drives.
 //
-//   serve_load PORT PATH INPUTS_JSON TENSOR_FILE STREAMS PERIOD_MS WARM_SECONDS SECONDS
+//   serve_load PORT PATH INPUTS_JSON TENSOR_FILE STREAMS PERIOD_MS WARM_SECONDS SECONDS KIND
 //
 // Each stream is a sequence on a connection of its own, to 127.0.0.1. Its chunks are due a period
 // apart, whatever the server does, and a latency runs from the time due. So a server that falls
 // behind is charged for the backlog. With a period of 0 each chunk follows the last answer at once.
+// KIND is "sequences", or "stateless" for requests without a sequence id.
 // It never sleeps, so give it a core of its own.
 #include <arpa/inet.h>
 #include <fmt/core.h>
@@ -64,7 +65,7 @@ struct Client {
   }
 };
 
-// As tritonclient words it.
+// As tritonclient words it. An id of 0 stands for no sequence.
 std::string request_for(const char* path, const char* inputs, const std::string& tensors,
                         std::size_t id, bool starts) {
   const std::string json = fmt::format(
@@ -129,18 +130,20 @@ std::vector<double> drive(std::vector<Client>& clients, int poller, double perio
 
 int main(int argc, char** argv) {
   try {
-    require(argc == 9, "see the head of serve_load.cpp for its arguments");
+    require(argc == 10, "see the head of serve_load.cpp for its arguments");
     std::ifstream file(argv[4], std::ios::binary);
     const std::string tensors(std::istreambuf_iterator<char>(file), {});
+    const bool is_stateless = std::string_view(argv[9]) == "stateless";
     const int poller = epoll_create1(0);
     std::vector<Client> clients(std::stoul(argv[5]));
     for (std::uint32_t i = 0; i < clients.size(); ++i) {
       Client& client = clients[i];
       client.socket = connect_to(std::stoi(argv[1]));
-      client.request = request_for(argv[2], argv[3], tensors, i + 1, true);
+      const std::size_t id = is_stateless ? 0 : i + 1;
+      client.request = request_for(argv[2], argv[3], tensors, id, !is_stateless);
       client.send();
       while (!client.receive()) continue;
-      client.request = request_for(argv[2], argv[3], tensors, i + 1, false);
+      client.request = request_for(argv[2], argv[3], tensors, id, false);
       epoll_event event{EPOLLIN, {.u32 = i}};
       epoll_ctl(poller, EPOLL_CTL_ADD, client.socket, &event);
     }

@@ -75,6 +75,9 @@ class Session {
   [[nodiscard]] Stream stream(const StatePairs& states) const;
   // The same, where the model leaves it in doubt which axes of its inputs are time.
   [[nodiscard]] Stream stream_along(const TimeAxes& time_axes) const;
+  // A stream that keeps nothing, so that each push gives what run() gives. With push_streams(),
+  // copies of it let independent calls share matrix products.
+  [[nodiscard]] Stream stateless_stream() const;
 
   // From the gradients of a loss with respect to some outputs, those with respect to `wrt`: float
   // inputs and weights, or if none is named trainable_weights(). A weight in `wrt` may be

@@ -55,6 +55,10 @@ class Stream {
   [[nodiscard]] std::vector<std::byte> snapshot() const;
   // Throws Error, with kInvalidSnapshot, unless it is whole and from a stream like this one.
   void restore(std::span<const std::byte> snapshot);
+  // Copies of the states, by their inputs' names. There are none before the first push.
+  [[nodiscard]] NamedTensors get_state() const;
+  // For a stream with state pairs. Throws Error unless it is given each state, in a type that fits.
+  void set_state(const NamedTensors& values);
 
   // Those that were named or inferred. Empty for a model exported on whole sequences.
   [[nodiscard]] const StatePairs& states() const noexcept;

@@ -12,6 +12,7 @@
 
 #include "net/message_reader.h"
 #include "net/url.h"
+#include "net/web_socket.h"
 #include "rondel/error.h"
 
 namespace rondel::net {
@@ -79,6 +80,8 @@ class HttpServer::Connection final : public Exchange,
 
   void check_deadline(Clock::time_point now) {
     if (phase_ == Phase::kHandling || now < deadline_) return;
+    if (phase_ == Phase::kAwaitingMessage)
+      return close_web_socket(WebSocket::CloseCode::kGoingAway);
     if (phase_ != Phase::kHeader && phase_ != Phase::kBody) return close();
     refuse(408, fmt::format("the request did not arrive within {} s (--client-timeout)",
                             options().client_timeout.count()));
@@ -87,6 +90,7 @@ class HttpServer::Connection final : public Exchange,
   void close_if_idle() {
     Failure ignored;
     if (phase_ == Phase::kIdle && channel_->socket().available(ignored) == 0) close();
+    if (phase_ == Phase::kAwaitingMessage) close_web_socket(WebSocket::CloseCode::kGoingAway);
   }
 
   [[nodiscard]] std::string_view method() const override {
@@ -100,7 +104,9 @@ class HttpServer::Connection final : public Exchange,
   [[nodiscard]] std::string_view header(std::string_view name) const override {
     return reader_.header(name);
   }
-  [[nodiscard]] std::string_view body() const override { return reader_.parser().get().body(); }
+  [[nodiscard]] std::string_view body() const override {
+    return web_socket_ ? web_socket_->message() : std::string_view(reader_.parser().get().body());
+  }
 
   void drop_content() override {
     reader_.parser().get().clear();
@@ -108,14 +114,36 @@ class HttpServer::Connection final : public Exchange,
   }
 
   void respond(const HttpResponse& response) override {
+    if (web_socket_) return respond_with_message(response);
     compose(response, method() != "HEAD");
     asio::post(listener_.io, [self = shared_from_this()] {
       self->send(self->reader_.parser().keep_alive() && !self->listener_.is_stopping);
     });
   }
 
+  // A client may send nothing more until it has been told that the socket is open.
+  [[nodiscard]] bool asks_for_web_socket() const override {
+    return WebSocket::is_asked_for(reader_.parser().get()) && !reader_.has_unread();
+  }
+
+  void open_web_socket(MessageHandler on_message) override {
+    on_message_ = std::move(on_message);
+    web_socket_.emplace(*channel_, options().max_body_bytes);
+    enter(Phase::kSending, options().client_timeout);
+    web_socket_->accept(reader_.parser().get(), then(&Connection::await_message));
+  }
+
  private:
-  enum class Phase { kIdle, kHeader, kBody, kHandling, kSending, kLingering, kClosed };
+  enum class Phase {
+    kIdle,
+    kHeader,
+    kBody,
+    kHandling,
+    kSending,
+    kAwaitingMessage,
+    kLingering,
+    kClosed
+  };
   using Step = void (Connection::*)(std::size_t bytes);
 
   [[nodiscard]] const HttpServerOptions& options() const { return listener_.options; }
@@ -240,8 +268,37 @@ class HttpServer::Connection final : public Exchange,
     read();
   }
 
-  void close() {
+  void await_message(std::size_t /*bytes*/) {
+    if (listener_.is_stopping) return close_web_socket(WebSocket::CloseCode::kGoingAway);
+    enter(Phase::kAwaitingMessage, options().idle_timeout);
+    web_socket_->read(then(&Connection::take_message));
+  }
+
+  void take_message(std::size_t /*bytes*/) {
+    if (phase_ != Phase::kAwaitingMessage) return;  // The server's close has overtaken this read.
+    phase_ = Phase::kHandling;
+    on_message_(shared_from_this(), web_socket_->is_text());
+  }
+
+  void respond_with_message(const HttpResponse& response) {
+    out_ = response.body;
+    asio::post(listener_.io, [self = shared_from_this(), goes_on = response.status == 200] {
+      self->enter(Phase::kSending, self->options().client_timeout);
+      self->web_socket_->write_text(self->out_, self->then(goes_on ? &Connection::await_message
+                                                                   : &Connection::refuse_messages));
+    });
+  }
+
+  void refuse_messages(std::size_t /*bytes*/) { close_web_socket(WebSocket::CloseCode::kRefused); }
+
+  void close_web_socket(WebSocket::CloseCode code) {
+    enter(Phase::kLingering, kLinger);
+    web_socket_->close(code, then(&Connection::close));
+  }
+
+  void close(std::size_t /*bytes*/ = 0) {
     if (std::exchange(phase_, Phase::kClosed) == Phase::kClosed) return;
+    on_message_ = nullptr;
     channel_->close();
     listener_.forget(shared_from_this(), is_admitted_);
   }
@@ -249,6 +306,8 @@ class HttpServer::Connection final : public Exchange,
   Listener& listener_;
   std::unique_ptr<Channel> channel_;
   MessageReader<true> reader_;
+  std::optional<WebSocket> web_socket_;
+  MessageHandler on_message_;
   std::string out_;
   Clock::time_point deadline_;
   Phase phase_ = Phase::kIdle;

@@ -18,9 +18,13 @@ struct HttpResponse {
   std::string more_headers{};  // Whole lines, each with its CRLF.
 };
 
-// One request. Any thread may read it until respond(), which must be called once.
+// One request, or one message of a WebSocket. Any thread may read it until respond(), which must be
+// called once.
 class Exchange {
  public:
+  // Called on the server's thread with each message, as the exchange's body.
+  using MessageHandler = std::function<void(const std::shared_ptr<Exchange>&, bool is_text)>;
+
   virtual ~Exchange() = default;
 
   [[nodiscard]] virtual std::string_view method() const = 0;
@@ -31,7 +35,13 @@ class Exchange {
   // Frees the headers and the body. Under load, the next request then finds that memory in the
   // cache.
   virtual void drop_content() = 0;
+  // On a WebSocket it sends the body as a text message, and any status but 200 then closes it.
   virtual void respond(const HttpResponse& response) = 0;
+
+  [[nodiscard]] virtual bool asks_for_web_socket() const = 0;
+  // Takes the place of respond(), on the server's thread. The next message is read once the one
+  // before it has been answered, and the handler is destroyed when the socket closes.
+  virtual void open_web_socket(MessageHandler on_message) = 0;
 };
 
 // Called on the server's thread, so nothing here may wait or throw.

@@ -81,4 +81,19 @@ std::string percent_decoded(std::string_view text) {
   return decoded;
 }
 
+Query query_of(std::string_view target) {
+  Query query;
+  for (std::size_t mark = target.find('?'); mark != std::string_view::npos;) {
+    target.remove_prefix(mark + 1);
+    mark = target.find('&');
+    const std::string_view pair = target.substr(0, mark);
+    if (pair.empty()) continue;
+    const std::size_t equals = pair.find('=');
+    query.emplace_back(
+        percent_decoded(pair.substr(0, equals)),
+        equals == std::string_view::npos ? "" : percent_decoded(pair.substr(equals + 1)));
+  }
+  return query;
+}
+
 }  // namespace rondel::net

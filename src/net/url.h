@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 namespace rondel::net {
 
@@ -27,6 +29,11 @@ struct Url {
 [[nodiscard]] std::string percent_encoded(std::string_view text);
 // Throws Error for a % without two hexadecimal digits.
 [[nodiscard]] std::string percent_decoded(std::string_view text);
+
+// The names and values after the ? of a request's target, decoded. Throws as percent_decoded()
+// does.
+using Query = std::vector<std::pair<std::string, std::string>>;
+[[nodiscard]] Query query_of(std::string_view target);
 
 // Empty unless all of the text is a number that T can hold.
 template <class T>

@@ -4,15 +4,10 @@
 
 #include "primitives/cast.h"
 #include "primitives/checks.h"
+#include "rondel/shard.h"
 
 namespace rondel::ops {
 namespace {
-
-// Fibonacci hashing: consecutive and strided keys both spread evenly.
-int part_of_key(Index key, int count) {
-  return static_cast<int>((static_cast<std::uint64_t>(key) * 0x9E3779B97F4A7C15 >> 32) * count >>
-                          32);
-}
 
 // The first timestep before which `part` shares of all the live rows lie.
 Index length_boundary(Index steps, std::span<const Index> lengths, int part, int count) {
@@ -45,7 +40,7 @@ void Division::for_each_run(Index extent, std::span<const Index> selector, int p
   }
   for (Index row = 0; row < extent; ++row) {
     const Index first = row;
-    while (row < extent && part_of_key(selector[row], count) == part) ++row;
+    while (row < extent && shard_of(selector[row], count) == part) ++row;
     if (row > first) f({first, row});
   }
 }

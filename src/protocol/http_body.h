@@ -22,7 +22,7 @@ struct Body {
   [[nodiscard]] std::string header_line() const;
 };
 
-// These throw Refusal for what is malformed.
+// These throw Refusal for what is malformed. A request whose JSON has the length 0 is bare bytes.
 [[nodiscard]] InferRequest read_request(std::string_view body, std::string_view json_length);
 [[nodiscard]] NamedTensors read_response(std::string_view body, std::string_view json_length);
 
@@ -41,8 +41,5 @@ struct RepositoryRequest {
                                  std::span<const std::string> outputs);
 [[nodiscard]] Body write_response(const InferResponse& response);
 [[nodiscard]] std::string write_error(std::string_view message);
-
-// With its quotes.
-[[nodiscard]] std::string json_string(std::string_view text);
 
 }  // namespace rondel::protocol

@@ -13,5 +13,5 @@ protocol_dep = declare_dependency(
     override_options: serving_optimization,
   ),
   include_directories: [public_headers, private_headers],
-  dependencies: fmt,
+  dependencies: [fmt, rapidjson],
 )

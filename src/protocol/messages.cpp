@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "protocol/refusal.h"
 #include "rondel/error.h"
@@ -53,6 +54,41 @@ Tensor tensor_from_bytes(std::string_view name, DType dtype, Shape shape, std::s
   if (dtype == DType::kBool && std::ranges::any_of(bytes, [](unsigned char c) { return c > 1; }))
     throw Refusal(Status::kBadRequest, "tensor {}: expected each BOOL to be 0 or 1", cite(name));
   return Tensor::copy_bytes(dtype, std::move(shape), std::as_bytes(std::span(bytes)));
+}
+
+Tensor tensor_from_bare_bytes(std::string_view name, DType dtype, Shape shape,
+                              std::string_view bytes) {
+  if (std::ranges::count(shape, -1) > 1) {
+    throw Refusal(Status::kBadRequest,
+                  "tensor {}: bare bytes cannot settle more than one free extent of the shape {}",
+                  cite(name), to_string(shape));
+  }
+  if (const auto free = std::ranges::find(shape, -1); free != shape.end()) {
+    *free = 1;
+    const std::size_t step = std::max<std::size_t>(checked_byte_size(name, dtype, shape), 1);
+    *free = static_cast<std::int64_t>((bytes.size() + step - 1) / step);
+  }
+  return tensor_from_bytes(name, dtype, std::move(shape), bytes);
+}
+
+Tensor tensor_from_text(std::string_view name, DType dtype, Shape shape, std::string_view text) {
+  Tensor tensor = tensor_for_values(name, dtype, std::move(shape), 1);
+  bool fits = false;
+  with_element_type(dtype, [&]<class T>(T /*zero*/) {
+    T& element = tensor.mutable_values<T>()[0];
+    if constexpr (std::is_same_v<T, bool>) {
+      element = text == "true";
+      fits = element || text == "false";
+    } else {
+      std::conditional_t<std::is_same_v<T, Half>, double, T> value{};
+      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+      element = static_cast<T>(value);
+      fits = error == std::errc{} && end == text.data() + text.size();
+    }
+  });
+  if (fits) return tensor;
+  throw Refusal(Status::kBadRequest, "tensor {}: {} is not a value that {} can hold", cite(name),
+                cite(text), datatype_name(dtype));
 }
 
 Tensor tensor_for_values(std::string_view name, DType dtype, Shape shape, std::size_t values) {

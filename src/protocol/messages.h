@@ -22,6 +22,12 @@ namespace rondel::protocol {
 // A tensor of a message. Throws Refusal unless the bytes are as many as its shape needs.
 [[nodiscard]] Tensor tensor_from_bytes(std::string_view name, DType dtype, Shape shape,
                                        std::string_view bytes);
+// The same, where the shape may have one extent of -1, which the number of bytes then settles.
+[[nodiscard]] Tensor tensor_from_bare_bytes(std::string_view name, DType dtype, Shape shape,
+                                            std::string_view bytes);
+// For a shape of one element. Throws Refusal unless the text is a value of the type.
+[[nodiscard]] Tensor tensor_from_text(std::string_view name, DType dtype, Shape shape,
+                                      std::string_view text);
 // With its elements unset. Throws Refusal unless its shape has that many.
 [[nodiscard]] Tensor tensor_for_values(std::string_view name, DType dtype, Shape shape,
                                        std::size_t values);
@@ -53,6 +59,8 @@ struct InferRequest {
 
   std::string id;
   NamedTensors inputs;
+  // The body of a raw binary request, whose name, type and shape only the model knows.
+  std::optional<std::string> bare_input;
   std::vector<WantedOutput> outputs;  // Empty for all.
   bool binary_by_default = false;
 

@@ -149,9 +149,14 @@ Parameter parameter_from(const Json& value) {
 
 InferRequest read_request(std::string_view body, std::string_view json_length) {
   const std::size_t json_bytes = json_bytes_of(body, json_length);
+  InferRequest request;
+  if (json_bytes == 0 && !json_length.empty()) {
+    request.bare_input = body;
+    request.binary_by_default = true;
+    return request;
+  }
   const JsonDocument document(body.substr(0, json_bytes));
   const Json& root = document.root();
-  InferRequest request;
   if (const Json* id = optional_member(root, "id", kString)) request.id = text_of(*id);
   if (const Json* parameters = optional_member(root, "parameters", kObject)) {
     for (const auto& member : parameters->GetObject())

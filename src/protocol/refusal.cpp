@@ -37,12 +37,17 @@ Refusal unsupported_output(std::string_view name) {
           cite(name)};
 }
 
+std::string printable(std::string_view text) {
+  std::string safe;
+  for (const unsigned char c : text)
+    safe += c < ' ' || c > '~' ? fmt::format("\\x{:02x}", c) : std::string(1, static_cast<char>(c));
+  return safe;
+}
+
 std::string cite(std::string_view text) {
   constexpr std::size_t kMaxBytes = 200;
-  std::string safe = "'";
-  for (const unsigned char c : text.substr(0, kMaxBytes))
-    safe += c < ' ' || c > '~' ? fmt::format("\\x{:02x}", c) : std::string(1, static_cast<char>(c));
-  return safe + (text.size() > kMaxBytes ? "...'" : "'");
+  return fmt::format("'{}{}'", printable(text.substr(0, kMaxBytes)),
+                     text.size() > kMaxBytes ? "..." : "");
 }
 
 }  // namespace rondel::protocol

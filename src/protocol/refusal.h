@@ -45,7 +45,9 @@ class Refusal : public std::runtime_error {
 // For an output that is asked for as classes or in shared memory, which are extensions of Triton's.
 [[nodiscard]] Refusal unsupported_output(std::string_view name);
 
-// Someone else's text, made short and safe for a message.
+// Text with each byte that is not printable ASCII written as an escape.
+[[nodiscard]] std::string printable(std::string_view text);
+// Someone else's text, made short and printable, and put in quotes.
 [[nodiscard]] std::string cite(std::string_view text);
 
 }  // namespace rondel::protocol

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "rondel/shard.h"
+
 namespace rondel::remote {
 namespace {
 
@@ -26,9 +28,7 @@ std::vector<Rows> rows_by_replica(const Tensor& keys, std::size_t replicas) {
   for (std::size_t row = 0; row < keys.bytes().size() / size_of(keys.dtype()); ++row) {
     const std::int64_t key = keys.dtype() == DType::kInt32 ? keys.values<std::int32_t>()[row]
                                                            : keys.values<std::int64_t>()[row];
-    // The hash by which `shard` picks a thread. Users place data by it, so it must not change.
-    const std::uint64_t hash = static_cast<std::uint64_t>(key) * 0x9E3779B97F4A7C15 >> 32;
-    rows[hash * replicas >> 32].push_back(static_cast<std::int64_t>(row));
+    rows[shard_of(key, static_cast<int>(replicas))].push_back(static_cast<std::int64_t>(row));
   }
   return rows;
 }

@@ -95,6 +95,11 @@ Stream Session::stream(const StatePairs& states) const {
       engine(), engine()->stream_specs().get(*engine(), states, {})));
 }
 
+Stream Session::stateless_stream() const {
+  return Stream(std::make_unique<runtime::StreamCore>(
+      engine(), engine()->stream_specs().stateless(*engine())));
+}
+
 Stream Session::stream_along(const TimeAxes& time_axes) const {
   return Stream(std::make_unique<runtime::StreamCore>(
       engine(), engine()->stream_specs().get(*engine(), {}, time_axes)));

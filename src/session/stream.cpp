@@ -139,6 +139,25 @@ void Stream::restore(std::span<const std::byte> snapshot) {
   if (core_->reserved) core_->reserved->restored = restored.types();
 }
 
+NamedTensors Stream::get_state() const {
+  NamedTensors values;
+  for (const auto& [input, output, value] : core_->state.entries(core_->spec))
+    values.emplace(input, Tensor::copy_bytes(value.dtype(), value.shape(), value.bytes()));
+  return values;
+}
+
+void Stream::set_state(const NamedTensors& values) {
+  runtime::Snapshot made{core_->engine->fingerprint(), {}};
+  for (const auto& [input, output] : states()) {
+    const auto found = values.find(input);
+    if (found == values.end()) fail(ErrorCode::kInvalidInput, "state {} is missing", quote(input));
+    made.states.push_back({input, output, found->second});
+  }
+  if (values.size() != states().size())
+    fail(ErrorCode::kInvalidInput, "expected {} states, got {}", states().size(), values.size());
+  restore(runtime::write_snapshot(made));
+}
+
 const StatePairs& Stream::states() const noexcept { return core_->spec.named_pairs; }
 const TimeAxes& Stream::time_axes() const noexcept { return core_->spec.time_axes; }
 

@@ -83,4 +83,15 @@ const StreamSpec& StreamSpecs::inferred(const Engine& engine) {
   return *inferred_;
 }
 
+const StreamSpec& StreamSpecs::stateless(const Engine& engine) {
+  const std::lock_guard lock(mutex_);
+  if (!stateless_) {
+    StreamSpec spec{engine.model(), {}, {}, {}};
+    for (int output = 0; output < std::ssize(spec.model.outputs); ++output)
+      spec.visible_outputs.push_back(output);
+    stateless_ = std::make_unique<StreamSpec>(std::move(spec));
+  }
+  return *stateless_;
+}
+
 }  // namespace rondel::runtime

@@ -18,11 +18,13 @@ class StreamSpecs {
   [[nodiscard]] const StreamSpec& get(const Engine& engine, const StatePairs& pairs,
                                       const TimeAxes& time_axes);
   [[nodiscard]] const StreamSpec& inferred(const Engine& engine);
+  [[nodiscard]] const StreamSpec& stateless(const Engine& engine);
 
  private:
   RecursiveMutex mutex_;
   std::map<std::pair<StatePairs, TimeAxes>, std::unique_ptr<const StreamSpec>> specs_;
   const StreamSpec* inferred_ = nullptr;
+  std::unique_ptr<const StreamSpec> stateless_;
 };
 
 }  // namespace rondel::runtime

@@ -25,7 +25,7 @@ if serving
     'fuzz_wire',
     'wire_target.cpp',
     '../../src/net/url.cpp',
-    '../../src/tools/serve/route.cpp',
+    '../../src/tools/serve/http_route.cpp',
     link_whole: replay,
     link_args: has_libfuzzer ? ['-fsanitize=fuzzer'] : [],
     dependencies: [protocol_dep, base_dep],

@@ -10,7 +10,7 @@
 #include "protocol/refusal.h"
 #include "rondel/error.h"
 #include "target.h"
-#include "tools/serve/route.h"
+#include "tools/serve/http_route.h"
 
 namespace {
 

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -30,6 +31,16 @@ def wait_until(condition, seconds=20):
     while not condition():
         assert time.monotonic() < deadline, "it did not happen"
         time.sleep(0.01)
+
+
+@contextlib.contextmanager
+def paused(process):
+    process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
 
 
 def free_port():
@@ -89,6 +100,19 @@ class Endpoint:
         is_json = data and response.getheader("Content-Type") == "application/json"
         return response.status, json.loads(data) if is_json else data
 
+    def infer(self, model, feeds, outputs=(), **parameters):
+        """For float inputs. Gives the outputs as lists, or else the status and the message."""
+        inputs = [
+            {"name": name, "datatype": "FP32", "shape": np.shape(x), "data": np.ravel(x).tolist()}
+            for name, x in feeds.items()
+        ]
+        request = {"inputs": inputs, "parameters": parameters}
+        request["outputs"] = [{"name": name} for name in outputs]
+        status, body = self.call(f"/v2/models/{model}/infer", request)
+        if status != 200:
+            return status, body["error"]
+        return {o["name"]: np.reshape(o["data"], o["shape"]).tolist() for o in body["outputs"]}
+
     def add(self, *arguments, model="tally", **keywords):
         """The sum, or else the status and the message."""
         status, body = self.call(f"/v2/models/{model}/infer", tally_request(*arguments, **keywords))
@@ -97,9 +121,14 @@ class Endpoint:
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=20)
 
-    def metric(self, name):
+    def metric(self, name, prefix="rondel_"):
         text = self.call("/metrics")[1].decode()
-        return sum(map(float, re.findall(rf"^rondel_{name}(?:{{.*}})? (\S+)$", text, re.M)))
+        return sum(map(float, re.findall(rf"^{prefix}{name}(?:{{.*}})? (\S+)$", text, re.M)))
+
+    def index(self):
+        """The state of each model's versions."""
+        entries = self.call("/v2/repository/index", {})[1]
+        return {(entry["name"], entry["version"]): entry["state"] for entry in entries}
 
 
 class Server(Endpoint):
@@ -119,6 +148,11 @@ class Server(Endpoint):
     def log(self):
         self.log_file.seek(0)
         return self.log_file.read()
+
+    def reload(self, *ready):
+        """Sends SIGHUP, and waits for these (name, version) pairs to be ready."""
+        self.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: all(self.index().get(key) == "READY" for key in ready))
 
     def kill(self):
         self.process.kill()
@@ -144,6 +178,8 @@ class Redis:
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port)]
+        Path(folder).mkdir(exist_ok=True)
+        self.command += ["--repl-diskless-sync-delay", "0"]
         self.command += ["--dir", folder, "--appendonly", "yes", "--appendfsync", "no", *arguments]
         self.start()
 
@@ -166,6 +202,26 @@ class Redis:
 
     def __exit__(self, *_):
         self.stop()
+
+
+@contextlib.contextmanager
+def sentinel(folder, master):
+    """Watches the master under the name "calls". Gives its port."""
+    port = free_port()
+    settings = Path(folder) / "sentinel.conf"
+    settings.write_text(
+        f"bind 127.0.0.1\nport {port}\ndir {folder}\nlogfile sentinel.log\n"
+        f"sentinel monitor calls 127.0.0.1 {master.port} 1\n"
+        "sentinel down-after-milliseconds calls 700\nsentinel failover-timeout calls 2000\n"
+    )
+    log = Path(folder) / "sentinel.log"
+    command = ["redis-server", settings, "--sentinel"]
+    with subprocess.Popen(command, env=PLAIN_ENVIRONMENT) as process:
+        try:
+            wait_until(lambda: log.exists() and "+slave" in log.read_text())
+            yield port
+        finally:
+            process.kill()
 
 
 def make_certificate(folder):

@@ -196,13 +196,14 @@ def test_health_metadata_configuration_and_statistics(server, protocol):
         described = [
             (t["name"], t["datatype"], list(map(int, t.get("shape", [])))) for t in tensors
         ]
-        assert described == [("x", "FP32", [-1]), ("pick", "INT64", []), ("y", "FP32", [1])]
+        assert described == [("x", "FP32", [-1]), ("pick", "INT64", [1]), ("y", "FP32", [1])]
         config = client.get_model_config("tally", **as_json)
         config = config.get("config", config)
         tensors = [*config["input"], *config["output"]]
         assert described == [
             (t["name"], t["data_type"][5:], list(map(int, t.get("dims", [])))) for t in tensors
         ]
+        assert config["input"][1]["reshape"] in ({}, {"shape": []})
         assert int(config["sequence_batching"]["max_sequence_idle_microseconds"]) == 60_000_000
         config = client.get_model_config("echo all", **as_json)
         metadata = client.get_model_metadata("echo all", **as_json)
@@ -250,6 +251,22 @@ def test_a_faulty_chunk_fails_alone_and_the_stream_stays_open(server):
         assert server.add(0, sequence, end=True) == total
 
 
+def test_grpc_health_and_the_final_response(server):
+    with grpc.insecure_channel(server.grpc) as channel:
+        check = channel.unary_unary("/grpc.health.v1.Health/Check")
+        assert check(b"") == b"\x08\x01"  # Field 1, the status, is SERVING.
+        with pytest.raises(grpc.RpcError, match="NOT_FOUND"):
+            check(b"\x0a\x05other")
+    module, client = client_of(server, "grpc")
+    replies = []
+    with client:
+        client.start_stream(lambda result, error: replies.append(result.get_response()))
+        client.async_stream_infer(
+            "tally", tally_inputs(module, 1), enable_empty_final_response=True
+        )
+    assert [reply.parameters["triton_final_response"].bool_param for reply in replies] == [True]
+
+
 def test_an_error_can_end_the_stream_with_a_status(server):
     module, client = client_of(server, "grpc")
     errors = queue.Queue()
@@ -278,7 +295,7 @@ def test_loading_and_unloading(protocol, tmp_path):
         assert server.add(2, "a") == 6
         save_tally(repository / "tally" / "10" / "model.onnx", "Neg")
         client.load_model("tally")
-        assert (server.add(2, "a")[0], server.add(2, "a", start=True)) == (400, -2)
+        assert (server.add(2, "a"), server.add(2, "a", start=True)) == (8, -2)
 
         client.unload_model("tally")
         assert server.add(1)[0] == 404
@@ -308,7 +325,7 @@ def test_sighup_reads_the_repository_again(tmp_path):
         server.process.send_signal(signal.SIGHUP)
         wait_until(lambda: server.add(1, model="new") == -1)
         assert (server.add(1, "a"), server.add(1, model="gone")[0]) == (2, 404)
-        assert "cannot load model 'broken'" in server.log()
+        wait_until(lambda: "cannot load model 'broken'" in server.log())
 
 
 def test_tls_and_a_token(protocol, tmp_path):

@@ -6,13 +6,14 @@ import json
 import re
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import rondel
 from onnx_models import SANITIZED
-from servers import Server, needs_server, save_tally, tally_request, wait_until
+from servers import Server, needs_server, paused, save_tally, tally_request, wait_until
 
 pytestmark = needs_server
 INFER = "/v2/models/tally/infer"
@@ -81,6 +82,7 @@ def test_chunk_numbers_make_a_retry_safe(server):
     assert refused(add(1, 1), 409, "expected chunk 3, got 1")
     assert refused(add(9, 2), 409, "chunk 2 has been applied, with other inputs")
     assert refused(add(1, 1, start=True), 409, "is open, at chunk 2")
+    assert refused(server.add(1, "numbered", start=True), 409, "is open, at chunk 2")
     assert refused(add(4, 3, pick=1), 400, "Gather")
     assert [add(4, 3), add(8, 4, end=True), add(8, 4, end=True)] == [7, 15, 15]
     assert refused(add(1, 5), 400, "has ended")
@@ -234,14 +236,78 @@ def test_metrics_are_prometheus_text(tmp_path):
         assert server.add(1, 1, start=True, model="a%22b") == 1
         assert server.add(1, 2, model="a%22b")[0] == 400
         lines = server.call("/metrics")[1].decode().splitlines()
-    sample = r'rondel_\w+(\{(\w+="([^"\\]|\\.)*",?)+\})? [\d.e+-]+'
+    sample = r'(rondel|nv)_\w+(\{(\w+="([^"\\]|\\.)*",?)+\})? [\d.e+-]+'
     assert [x for x in lines if not re.fullmatch(rf"# (HELP|TYPE) \w+ .+|{sample}", x)] == []
     assert {
         r'rondel_request_seconds_bucket{model="a\"b",le="+Inf"} 1',
         r'rondel_open_sequences{model="a\"b"} 1',
         r'rondel_requests_failed_total{model="a\"b"} 1',
         'rondel_refusals_total{status="400"} 1',
+        r'nv_inference_request_success{model="a\"b",version="1"} 1',
+        r'nv_inference_request_failure{model="a\"b",version="1",reason="OTHER"} 1',
     } <= set(lines)
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_the_log_names_its_subject_and_keeps_text_as_text(tally, form):
+    hostile = 'a"\n2020-01-01T00:00:00.000Z error \x1b[2J{}'
+    with Server(tally, f"--log-format={form}", "--log-level=debug") as server:
+        assert server.add(1, hostile, start=True) == 1
+        assert server.add(1, hostile, chunk_number=5)[0] == 409
+        wait_until(lambda: "expected chunk 1" in server.log())
+        lines = server.log().splitlines()
+    time = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
+    if form == "text":
+        heads = [re.match(rf'{time} (\w+) model="tally" version="1" ', line) for line in lines]
+        assert [head[1] for head in heads] == ["info", "debug", "warning"]
+        assert (r'sequence="a\"\n2020' in lines[2], lines[2].isprintable()) == (True, True)
+    else:
+        entries = [json.loads(line) for line in lines]
+        assert all(re.fullmatch(time, entry["time"]) for entry in entries)
+        assert [(e["level"], e["model"], e.get("sequence")) for e in entries] == [
+            ("info", "tally", None),
+            ("debug", "tally", hostile),
+            ("warning", "tally", hostile),
+        ]
+
+
+def test_a_raw_binary_request(server, morse_model):
+    raw = {"Inference-Header-Content-Length": "0"}
+    assert refused(server.call(INFER, b"1234", raw), 400, "can fill one input, but 2 are lacking")
+    signal = np.float32([0, 1, 1]).reshape(3, 1, 1)
+    (expected,) = rondel.Session(morse_model).run(None, {"signal": signal})
+    with Server(morse_model) as morse:
+        status, body = morse.call("/v2/models/morse/infer", signal.tobytes(), raw)
+        assert (status, body.endswith(expected.tobytes()), b"[3,1,38]" in body) == (200, True, True)
+        assert refused(morse.call("/v2/models/morse/infer", b"12345", raw), 400, "got 5")
+
+
+def test_requests_without_a_sequence_are_batched_and_keep_their_bits(morse_model):
+    rng = np.random.default_rng(0)
+    signals = [rng.random((length, 1, 1), np.float32) for length in [40] * 47 + [9]]
+    signals[20] = np.ones((40, 1, 2), np.float32)  # It is refused by itself.
+    session = rondel.Session(morse_model)
+
+    def request_for(signal):
+        entry = {"name": "signal", "datatype": "FP32", "shape": signal.shape}
+        body = json.dumps({"inputs": [entry | {"data": signal.ravel().tolist()}]})
+        return wire(body.encode()).replace(b"/tally/", b"/morse/")
+
+    with Server(morse_model) as server, ThreadPoolExecutor() as pool:
+        connections = [server.connect() for _ in signals]
+        wait_until(lambda: server.metric("http_connections") > len(signals))
+        with paused(server.process):  # So that all arrive at once.
+            for connection, signal in zip(connections, signals, strict=True):
+                connection.sendall(request_for(signal))
+        replies = list(pool.map(reply_on, connections))
+        for connection in connections:
+            connection.close()
+        assert server.metric("batches_total") < len(signals) / 2
+    assert [status for status, _ in replies] == [200] * 20 + [400] + [200] * 27
+    for signal, (status, body) in zip(signals, replies, strict=True):
+        if status == 200:
+            (alone,) = session.run(None, {"signal": signal})
+            assert body["outputs"][0]["data"] == alone.ravel().tolist()
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer holds freed memory back")
@@ -298,7 +364,11 @@ def test_a_server_that_cannot_start_says_why(server, tally, tmp_path):
         ([tally, tally.parent], 1, "would be served as 'tally'"),
         ([tally, "--state=h=y"], 1, "no model has an input 'h'"),
         ([tally, "--state=sum_in=z"], 1, "'z'"),
-        ([tally, "--state-store=rediss://127.0.0.1"], 1, "expected a state store of redis://"),
+        (
+            [tally, "--state-store=redis+sentinel://127.0.0.1"],
+            1,
+            "expected a state store of redis://",
+        ),
         ([tally, "--host=here"], 1, "cannot listen for HTTP on here"),
         ([tally, f"--http-port={server.port}"], 1, "Address already in use"),
         ([tally, "--grpc-port=" + server.grpc.split(":")[1]], 1, "cannot listen for gRPC"),

@@ -2,8 +2,6 @@
 
 import contextlib
 import json
-import os
-import signal
 import struct
 import subprocess
 import threading
@@ -23,6 +21,7 @@ from servers import (
     Server,
     free_port,
     needs_server,
+    paused,
     save_tally,
     triton_inputs,
     wait_until,
@@ -41,16 +40,6 @@ def tally(tmp_path):
 def redis(tmp_path):
     with Redis(tmp_path) as running:
         yield running
-
-
-@contextlib.contextmanager
-def paused(process):
-    process.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
-    try:
-        yield
-    finally:
-        process.send_signal(signal.SIGCONT)
 
 
 @contextlib.contextmanager

@@ -84,6 +84,27 @@ void add_network_flags(CLI::App& app, Options& options) {
   app.add_option("--state-store", options.state_store, "Keep sequences in redis://HOST:PORT")
       ->type_name("URL")
       ->envname("RONDEL_STATE_STORE");
+  app.add_option("--store-ca", options.store_authority_file,
+                 "PEM certificates to trust for rediss://, in place of the system's")
+      ->check(CLI::ExistingFile);
+  app.add_option("--allow-origin", options.allowed_origins,
+                 "Let pages from this origin, or * for any, open WebSockets")
+      ->type_name("ORIGIN")
+      ->allow_extra_args(false);
+}
+
+void add_log_flags(CLI::App& app, rondel::serve::LogOptions& options) {
+  static const Words levels{"debug", "info", "warning", "error"};  // In the order of LogLevel.
+  const auto set_level = [&](const std::string& level) {
+    options.level =
+        static_cast<rondel::serve::LogLevel>(std::ranges::find(levels, level) - levels.begin());
+  };
+  app.add_option_function<std::string>("--log-level", set_level, "The least to log (default: info)")
+      ->check(CLI::IsMember(levels));
+  app.add_option_function<std::string>(
+         "--log-format", [&](const std::string& format) { options.is_json = format == "json"; },
+         "Of each line (default: text)")
+      ->check(CLI::IsMember({"text", "json"}));
 }
 
 void add_serving_limits(CLI::App& app, Options& options) {
@@ -96,7 +117,7 @@ void add_serving_limits(CLI::App& app, Options& options) {
   };
   const auto add_time = [&](const char* flag, Seconds& field, const char* help) {
     const auto set = [&field, flag](double seconds) {
-      if (!(seconds >= 0.001 && seconds <= 1e6))
+      if (!(seconds >= 0.001 && seconds <= rondel::serve::kLongestTimeout.count()))
         throw CLI::ValidationError(flag, "expected 0.001 to 1000000 seconds");
       field = Seconds(seconds);
     };
@@ -113,7 +134,7 @@ void add_serving_limits(CLI::App& app, Options& options) {
   add("--max-queue", options.max_queue, "Unanswered requests of a model");
   add("--max-queue-bytes", options.max_queue_bytes, "Their inputs")
       ->transform(CLI::AsSizeValue(true));
-  add("--max-batch", options.max_batch, "Sequences in one call of a model");
+  add("--max-batch", options.max_batch, "Requests in one call of a model");
   add_time("--client-timeout", options.listening.client_timeout,
            "To send a request, or to take its answer");
   add_time("--idle-timeout", options.listening.idle_timeout, "Between a connection's requests");
@@ -128,14 +149,14 @@ int run_app(int argc, char** argv) {
   Options options;
   add_model_flags(app, options);
   add_network_flags(app, options);
+  add_log_flags(app, options.log);
   add_serving_limits(app, options);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  rondel::serve::run_server(options);
-  return 0;
+  return rondel::serve::run_server(options) ? 0 : 1;
 }
 
 }  // namespace

@@ -1,18 +1,15 @@
 #include "tools/serve/grpc_messages.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "inference.pb.h"
+#include "tools/serve/reports.h"
 
 namespace rondel::serve {
 namespace {
 
 namespace pb = rondel_inference;
-
-// The numbers of Triton's DataType, in the order of DType.
-constexpr std::array<int, 12> kConfigTypes{11, 12, 6, 7, 8, 9, 2, 3, 4, 5, 1, 10};
 
 template <class Message>
 Message parsed(std::string_view bytes) {
@@ -113,53 +110,61 @@ std::string server_metadata_message() {
   return metadata.SerializeAsString();
 }
 
-std::string model_metadata_message(const ServedModel& model) {
+std::string model_metadata_message(const ServedModel& model, const ModelVersion& version) {
   pb::ModelMetadata metadata;
   metadata.set_name(model.name());
-  metadata.add_versions(model.version());
+  for (const VersionPtr& active : model.versions().active())
+    metadata.add_versions(active->number());
   metadata.set_platform(kPlatform);
-  for (const auto& [name, dtype, shape] : model.inputs())
-    describe_tensor(name, dtype, shape, *metadata.add_inputs());
-  for (const auto& [name, dtype, shape] : model.outputs())
-    describe_tensor(name, dtype, shape, *metadata.add_outputs());
+  for (const TensorDescription& input : version.signature().inputs())
+    describe_tensor(input.name, input.dtype, input.shape, *metadata.add_inputs());
+  for (const TensorDescription& output : version.signature().outputs())
+    describe_tensor(output.name, output.dtype, output.shape, *metadata.add_outputs());
   return metadata.SerializeAsString();
 }
 
-std::string config_message(const ServedModel& model, const Options& options) {
+std::string config_message(const ServedModel& model, const ModelVersion& version) {
+  const Signature& signature = version.signature();
   pb::ConfigResponse response;
   pb::ConfigResponse::Config& config = *response.mutable_config();
   config.set_name(model.name());
   config.set_platform(kPlatform);
   config.set_backend(kServerName);
+  config.set_max_batch_size(static_cast<std::int32_t>(signature.max_batch_size()));
   for (const bool is_input : {true, false}) {
-    for (const auto& [name, dtype, shape] : is_input ? model.inputs() : model.outputs()) {
+    for (const TensorDescription& tensor : is_input ? signature.inputs() : signature.outputs()) {
       pb::ConfigResponse::Port& port = is_input ? *config.add_input() : *config.add_output();
-      port.set_name(name);
-      port.set_data_type(kConfigTypes[static_cast<std::size_t>(dtype)]);
-      for (const std::int64_t extent : shape)
+      port.set_name(tensor.name);
+      port.set_data_type(config_type_of(tensor.dtype));
+      port.set_optional(tensor.is_optional);
+      for (const std::int64_t extent : config_dims(tensor.shape, signature))
         is_input ? port.add_input_dims(extent) : port.add_output_dims(extent);
+      if (!tensor.reshape) continue;
+      pb::ConfigResponse::Reshape& reshape = *port.mutable_reshape();
+      for (const std::int64_t extent : config_dims(*tensor.reshape, signature))
+        reshape.add_shape(extent);
     }
   }
-  if (model.takes_sequences()) {
+  if (version.takes_sequences()) {
     config.mutable_sequence_batching()->set_max_sequence_idle_microseconds(
-        std::chrono::round<std::chrono::microseconds>(options.sequence_timeout).count());
+        std::chrono::round<std::chrono::microseconds>(version.sequence_timeout()).count());
   }
   return response.SerializeAsString();
 }
 
-std::string statistics_message(const std::vector<ModelPtr>& models) {
+std::string statistics_message(const std::vector<StatisticsReport>& reports) {
   pb::StatisticsResponse response;
-  const auto set = [](pb::StatisticsResponse::Total* field, const Statistics::Total& total) {
+  const auto set = [](pb::StatisticsResponse::Total* field, const VersionStatistics::Total& total) {
     field->set_count(total.count);
     field->set_ns(total.ns);
   };
-  for (const ModelPtr& model : models) {
-    const Statistics own = model->statistics();
+  for (const StatisticsReport& report : reports) {
+    const VersionStatistics& own = report.statistics;
     pb::StatisticsResponse::Model& entry = *response.add_model_stats();
-    entry.set_name(model->name());
-    entry.set_version(model->version());
-    entry.set_last_inference(last_inference_ms(own));
-    entry.set_inference_count(own.success.count);
+    entry.set_name(report.model);
+    entry.set_version(report.version);
+    entry.set_last_inference(report.last_inference_ms);
+    entry.set_inference_count(own.rows);
     entry.set_execution_count(own.batches);
     pb::StatisticsResponse::Totals& totals = *entry.mutable_inference_stats();
     set(totals.mutable_success(), own.success);
@@ -172,14 +177,29 @@ std::string statistics_message(const std::vector<ModelPtr>& models) {
   return response.SerializeAsString();
 }
 
+std::string health_status_message(const Service& service, std::string_view name) {
+  if (!name.empty() && name != kInferenceService)
+    throw Refusal(Status::kNotFound, "there is no service {}", cite(name));
+  pb::HealthStatus health;
+  health.set_status(service.is_ready ? pb::HealthStatus::SERVING : pb::HealthStatus::NOT_SERVING);
+  return health.SerializeAsString();
+}
+
+// A model here gives one response to a request, so each is the final one.
+void mark_as_final(pb::InferResponse& response) {
+  pb::Parameter& parameter = *response.add_parameters();
+  parameter.set_key("triton_final_response");
+  parameter.mutable_value()->set_flag(true);
+}
+
 std::string index_message(const std::vector<Repository::Entry>& entries) {
   pb::IndexResponse response;
   for (const Repository::Entry& entry : entries) {
     pb::IndexResponse::Model& model = *response.add_models();
     model.set_name(entry.name);
     model.set_version(entry.version);
-    model.set_state(entry.state());
-    model.set_reason(entry.reason());
+    model.set_state(entry.state);
+    model.set_reason(entry.reason);
   }
   return response.SerializeAsString();
 }
@@ -208,6 +228,7 @@ std::string write_grpc_response(const protocol::InferResponse& response, bool on
   message.set_model_name(std::string(response.model));
   message.set_model_version(std::string(response.version));
   message.set_id(std::string(response.id));
+  if (on_stream) mark_as_final(message);
   for (const protocol::Outgoing& output : response.outputs) {
     const Tensor& tensor = *output.tensor;
     describe_tensor(output.name, tensor.dtype(), tensor.shape(), *message.add_outputs());
@@ -222,27 +243,31 @@ std::string write_stream_error(std::string_view id, std::string_view cause) {
   pb::StreamResponse response;
   response.set_error_message(std::string(cause));
   response.mutable_infer_response()->set_id(std::string(id));
+  mark_as_final(*response.mutable_infer_response());
   return response.SerializeAsString();
 }
 
 std::string answer_grpc_call(Service& service, std::string_view method, std::string_view message) {
   Repository& repository = service.repository;
-  const auto model = [&] {
+  const auto report = [&](const auto& write) {
     const auto choice = parsed<pb::ModelChoice>(message);
-    return repository.find(choice.name(), choice.version());
+    const ServedModel& model = repository.find(choice.name());
+    return write(model, *model.version(choice.version()));
   };
+  if (method == kHealthCheckMethod)
+    return health_status_message(service, parsed<pb::ModelChoice>(message).name());
   if (method == "ServerLive") return health_message(true);
   if (method == "ServerReady") return health_message(service.is_ready);
   if (method == "ServerMetadata") return server_metadata_message();
-  if (method == "ModelMetadata") return model_metadata_message(*model());
-  if (method == "ModelConfig") return config_message(*model(), service.options);
+  if (method == "ModelMetadata") return report(model_metadata_message);
+  if (method == "ModelConfig") return report(config_message);
   if (method == "ModelStatistics") {
-    const bool is_all = parsed<pb::ModelChoice>(message).name().empty();
-    return statistics_message(is_all ? repository.loaded() : std::vector{model()});
+    const auto choice = parsed<pb::ModelChoice>(message);
+    return statistics_message(statistics_of(repository, choice.name(), choice.version()));
   }
   if (method == "ModelReady") {
     try {
-      return health_message(model() != nullptr);
+      return report([](const auto&... /*found*/) { return health_message(true); });
     } catch (const Refusal& refusal) {
       if (refusal.status() != Status::kNotFound) throw;
       return health_message(false);

@@ -9,6 +9,9 @@
 
 namespace rondel::serve {
 
+inline constexpr std::string_view kInferenceService = "inference.GRPCInferenceService";
+inline constexpr std::string_view kHealthCheckMethod = "/grpc.health.v1.Health/Check";
+
 struct ModelName {
   std::string name;
   std::string version;

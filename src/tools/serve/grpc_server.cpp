@@ -121,7 +121,7 @@ class GrpcServer::Call : public std::enable_shared_from_this<Call> {
                       "the server has its limit of {} calls (--max-connections)",
                       service_.options.listening.max_connections);
       }
-      if (method_ != "ServerLive" && method_ != "ServerReady")
+      if (method_ != "ServerLive" && method_ != "ServerReady" && method_ != kHealthCheckMethod)
         service_.authenticate(metadata("authorization"));
     } catch (const Refusal& refusal) {
       end_with(reply_for(refusal, "").status);
@@ -279,12 +279,13 @@ class GrpcServer::Call : public std::enable_shared_from_this<Call> {
   static void serve(const std::shared_ptr<Call>& call, const grpc::Slice& slice, Slot& slot) {
     const std::string_view message(reinterpret_cast<const char*>(slice.begin()), slice.size());
     auto job = std::make_unique<GrpcJob>(call, slot);
-    ModelPtr model;
+    ServedModel* model = nullptr;
     try {
       if (!call->is_stream_ && call->method_ != "ModelInfer")
         return deliver(call, slot, {answer_grpc_call(call->service_, call->method_, message)});
-      const ModelName wanted = read_grpc_request(message, job->request);
-      model = call->service_.repository.find(wanted.name, wanted.version);
+      ModelName wanted = read_grpc_request(message, job->request);
+      model = &call->service_.repository.find(wanted.name);
+      job->wanted_version = std::move(wanted.version);
     } catch (const std::exception& error) {
       return job->refuse(protocol::refusal_for(error));
     }

@@ -6,6 +6,7 @@
 
 #include "protocol/http_body.h"
 #include "tools/serve/reports.h"
+#include "tools/serve/socket_session.h"
 
 namespace rondel::serve {
 namespace {
@@ -61,6 +62,16 @@ std::string_view encoding_of(const net::Exchange& exchange) {
   return encoding == "identity" ? "" : encoding;
 }
 
+// A browser cannot set a header on a WebSocket's request, so there the token may be in the query.
+std::string authorization_of(const net::Exchange& exchange) {
+  if (exchange.asks_for_web_socket()) {
+    for (const auto& [name, value] : net::query_of(exchange.target())) {
+      if (name == "access_token") return "Bearer " + value;
+    }
+  }
+  return std::string(exchange.header("Authorization"));
+}
+
 }  // namespace
 
 net::HttpResponse HttpApi::refusal(int status, std::string_view cause) {
@@ -84,16 +95,16 @@ std::optional<net::HttpResponse> HttpApi::screen(const net::Exchange& exchange) 
     return std::nullopt;
   }
   try {
-    service_.authenticate(exchange.header("Authorization"));
+    service_.authenticate(authorization_of(exchange));
     return std::nullopt;
-  } catch (const Refusal& refusal) {
-    return refusal_for(refusal);
+  } catch (const std::exception& error) {
+    return refusal_for(error);
   }
 }
 
 void HttpApi::handle(const ExchangePtr& exchange) {
   try {
-    const Route route = find_route(exchange->target());
+    const HttpRoute route = find_route(exchange->target());
     const std::string_view method = exchange->method();
     if (route.is_post ? method != "POST" : method != "GET" && method != "HEAD") {
       const char* allowed = route.is_post ? "POST" : "GET";
@@ -102,14 +113,15 @@ void HttpApi::handle(const ExchangePtr& exchange) {
       response.more_headers = fmt::format("Allow: {}\r\n", allowed);
       return exchange->respond(response);
     }
+    if (route.call == HttpRoute::Call::kStream) return open_socket(route, exchange);
     route.is_post ? dispatch(route, exchange) : exchange->respond(report(route));
   } catch (const std::exception& error) {
     exchange->respond(refusal_for(error));
   }
 }
 
-void HttpApi::dispatch(const Route& route, const ExchangePtr& exchange) {
-  const bool is_inference = route.call == Route::Call::kInfer;
+void HttpApi::dispatch(const HttpRoute& route, const ExchangePtr& exchange) {
+  const bool is_inference = route.call == HttpRoute::Call::kInfer;
   if (is_inference && exchange->body().size() <= kMaxBytesDecodedInPlace &&
       encoding_of(*exchange).empty()) {
     return infer(route, exchange);
@@ -123,51 +135,73 @@ void HttpApi::dispatch(const Route& route, const ExchangePtr& exchange) {
   });
 }
 
-void HttpApi::infer(const Route& route, const ExchangePtr& exchange) {
-  const ModelPtr model = service_.repository.find(route.model, route.version);
+void HttpApi::infer(const HttpRoute& route, const ExchangePtr& exchange) {
+  ServedModel& model = service_.repository.find(route.model);
   auto job = std::make_unique<HttpJob>(*this, exchange);
+  job->wanted_version = route.version;
   std::string_view body = exchange->body();
   std::string plain;
   if (const std::string_view encoding = encoding_of(*exchange); !encoding.empty())
     body = plain = inflated(body, encoding, service_.options.listening.max_body_bytes);
   job->request = protocol::read_request(body, exchange->header(protocol::kJsonLengthHeader));
   exchange->drop_content();
-  model->submit(std::move(job));
+  model.submit(std::move(job));
 }
 
-net::HttpResponse HttpApi::report(const Route& route) const {
-  const auto model = [&] { return service_.repository.find(route.model, route.version); };
+void HttpApi::open_socket(const HttpRoute& route, const ExchangePtr& exchange) {
+  if (!exchange->asks_for_web_socket())
+    throw Refusal(Status::kBadRequest, "expected the opening of a WebSocket");
+  check_origin(*exchange, service_.options);
+  const auto session = std::make_shared<SocketSession>(
+      service_.repository.find(route.model), route.version, net::query_of(exchange->target()));
+  exchange->open_web_socket([this, session](const ExchangePtr& message, bool is_text) {
+    const auto submit = [this, session, message, is_text] {
+      try {
+        auto job = std::make_unique<HttpJob>(*this, message);
+        session->fill(*job, message->body(), is_text);
+        session->model().submit(std::move(job));
+      } catch (const std::exception& error) {
+        message->respond(refusal_for(error));
+      }
+    };
+    message->body().size() <= kMaxBytesDecodedInPlace ? submit() : service_.decoder.post(submit);
+  });
+}
+
+net::HttpResponse HttpApi::report(const HttpRoute& route) const {
   switch (route.call) {
-    case Route::Call::kLive:
-      return {.body = R"({"live":true})"};
-    case Route::Call::kReady:
+    case HttpRoute::Call::kLive:
+      return {.body = health_json("live")};
+    case HttpRoute::Call::kReady:
       if (!service_.is_ready) throw Refusal(Status::kUnavailable, "the server is stopping");
-      return {.body = R"({"ready":true})"};
-    case Route::Call::kServerMetadata:
+      return {.body = health_json("ready")};
+    case HttpRoute::Call::kServerMetadata:
       return {.body = server_metadata_json()};
-    case Route::Call::kMetrics:
+    case HttpRoute::Call::kMetrics:
       return {.body = metrics_text(service_), .content_type = "text/plain; version=0.0.4"};
-    case Route::Call::kAllStatistics:
-      return {.body = statistics_json(service_.repository.loaded())};
-    case Route::Call::kModelReady:
-      return {.body = fmt::format(R"({{"name":{},"ready":true}})",
-                                  protocol::json_string(model()->name()))};
-    case Route::Call::kModelConfig:
-      return {.body = model_config_json(*model(), service_.options)};
-    case Route::Call::kModelStatistics:
-      return {.body = statistics_json({model()})};
+    case HttpRoute::Call::kAllStatistics:
+    case HttpRoute::Call::kModelStatistics:
+      return {.body =
+                  statistics_json(statistics_of(service_.repository, route.model, route.version))};
     default:
-      return {.body = model_metadata_json(*model())};
+      break;
   }
+  const ServedModel& model = service_.repository.find(route.model);
+  const VersionPtr version = model.version(route.version);
+  if (route.call == HttpRoute::Call::kModelReady)
+    return {.body = health_json("ready", model.name())};
+  return {.body = route.call == HttpRoute::Call::kModelConfig
+                      ? model_config_json(model, *version)
+                      : model_metadata_json(model, *version)};
 }
 
-net::HttpResponse HttpApi::manage(const Route& route, std::string_view body) {
+net::HttpResponse HttpApi::manage(const HttpRoute& route, std::string_view body) {
   const protocol::RepositoryRequest request = protocol::read_repository_request(body);
   Repository& repository = service_.repository;
-  if (route.call == Route::Call::kIndex)
+  if (route.call == HttpRoute::Call::kIndex)
     return {.body = index_json(repository.index(request.only_ready))};
-  route.call == Route::Call::kLoad ? repository.load(route.model, request.has_overrides)
-                                   : repository.unload(route.model);
+  route.call == HttpRoute::Call::kLoad ? repository.load(route.model, request.has_overrides)
+                                       : repository.unload(route.model);
   return {};
 }
 

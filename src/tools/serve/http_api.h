@@ -1,7 +1,7 @@
 #pragma once
 
 #include "net/http_server.h"
-#include "tools/serve/route.h"
+#include "tools/serve/http_route.h"
 #include "tools/serve/service.h"
 
 namespace rondel::serve {
@@ -21,10 +21,11 @@ class HttpApi final : public net::HttpHandler {
   [[nodiscard]] net::HttpResponse refusal_for(const std::exception& error);
 
  private:
-  void dispatch(const Route& route, const ExchangePtr& exchange);
-  void infer(const Route& route, const ExchangePtr& exchange);
-  [[nodiscard]] net::HttpResponse report(const Route& route) const;
-  [[nodiscard]] net::HttpResponse manage(const Route& route, std::string_view body);
+  void dispatch(const HttpRoute& route, const ExchangePtr& exchange);
+  void infer(const HttpRoute& route, const ExchangePtr& exchange);
+  void open_socket(const HttpRoute& route, const ExchangePtr& exchange);
+  [[nodiscard]] net::HttpResponse report(const HttpRoute& route) const;
+  [[nodiscard]] net::HttpResponse manage(const HttpRoute& route, std::string_view body);
 
   Service& service_;
 };

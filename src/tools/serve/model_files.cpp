@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <optional>
 
 #include "net/url.h"
@@ -18,32 +19,45 @@ std::optional<std::uint64_t> version_of(const fs::path& folder) {
   return net::whole_number<std::uint64_t>(folder.filename().string());
 }
 
-// Triton lets model.onnx be a folder, for weights in external files.
-std::optional<fs::path> file_in(const fs::path& folder) {
-  fs::path file = folder / kModelFileName;
+bool is_there(const fs::path& path) {
   std::error_code unreadable;
-  if (fs::is_directory(file, unreadable)) file /= kModelFileName;
-  return fs::is_regular_file(file, unreadable) ? std::optional(file) : std::nullopt;
+  return fs::exists(path, unreadable);
 }
 
-std::optional<ModelFile> model_in(const fs::path& folder) {
-  std::optional<ModelFile> model;
-  std::optional<std::uint64_t> highest;
+// A link that leads nowhere counts, so that it is reported and the model is not served without it.
+bool has_config(const fs::path& folder) {
+  std::error_code unreadable;
+  return fs::exists(fs::symlink_status(folder / kConfigFileName, unreadable));
+}
+
+// Triton lets the model's file be a folder, for weights in external files.
+fs::path file_in(const fs::path& folder, const std::string& name) {
+  const fs::path file = folder / (name.empty() ? kModelFileName : name);
+  std::error_code unreadable;
+  return fs::is_directory(file, unreadable) ? file / kModelFileName : file;
+}
+
+// With a configuration, a version's folder counts even without its file, as it does in Triton.
+std::map<std::uint64_t, fs::path> versions_in(const fs::path& folder, const ModelConfig& config) {
+  const std::string& name = config.fields.default_model_filename();
+  std::map<std::uint64_t, fs::path> versions;
   for (const fs::directory_entry& entry :
        fs::directory_iterator(folder, fs::directory_options::skip_permission_denied)) {
     const auto version = version_of(entry.path());
-    if (const auto file = version > highest ? file_in(entry.path()) : std::nullopt) {
-      model = ModelFile{*file, std::to_string(*version)};
-      highest = version;
-    }
+    if (!version || !entry.is_directory()) continue;
+    if (const fs::path file = file_in(entry.path(), name); config.exists() || is_there(file))
+      versions.emplace(*version, file);
   }
-  if (const auto file = model ? std::nullopt : file_in(folder)) model = ModelFile{*file};
-  return model;
+  if (const fs::path file = file_in(folder, name); versions.empty() && is_there(file))
+    versions.emplace(1, file);
+  return versions;
 }
 
-void add_model(ModelFiles& models, const fs::path& name, ModelFile model, const fs::path& within) {
-  const fs::path inside = fs::canonical(model.path).lexically_relative(fs::canonical(within));
-  model.is_confined = *inside.begin() != "..";
+bool is_model_folder(const fs::path& folder) {
+  return has_config(folder) || !versions_in(folder, {}).empty();
+}
+
+void add_model(ModelSources& models, const fs::path& name, const ModelSource& model) {
   if (const auto [taken, added] = models.emplace(name.string(), model); !added) {
     throw Error(ErrorCode::kInvalidArgument,
                 fmt::format("both '{}' and '{}' would be served as '{}'",
@@ -51,29 +65,29 @@ void add_model(ModelFiles& models, const fs::path& name, ModelFile model, const 
   }
 }
 
-void add_file(ModelFiles& models, const fs::path& file) {
+void add_file(ModelSources& models, const fs::path& file) {
   const bool is_nameless = file.filename() == kModelFileName;
-  add_model(models, is_nameless ? file.parent_path().filename() : file.stem(), {file}, file);
+  add_model(models, is_nameless ? file.parent_path().filename() : file.stem(),
+            {file, fs::canonical(file)});
 }
 
-void add_folder(ModelFiles& models, const fs::path& folder) {
-  if (const auto model = model_in(folder))
-    return add_model(models, folder.filename(), *model, folder);
+void add_folder(ModelSources& models, const fs::path& folder) {
+  if (is_model_folder(folder)) return add_model(models, folder.filename(), {folder, folder});
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const fs::path& path = entry.path();
     if (path.filename().string().starts_with('.')) continue;
     if (entry.is_regular_file() && path.extension() == ".onnx") {
-      add_model(models, path.stem(), {path}, folder);
-    } else if (const auto model = entry.is_directory() ? model_in(path) : std::nullopt) {
-      add_model(models, path.filename(), *model, folder);
+      add_model(models, path.stem(), {path, folder});
+    } else if (entry.is_directory() && is_model_folder(path)) {
+      add_model(models, path.filename(), {path, folder});
     }
   }
 }
 
 }  // namespace
 
-ModelFiles find_models(const std::vector<fs::path>& places) {
-  ModelFiles models;
+ModelSources find_models(const std::vector<fs::path>& places) {
+  ModelSources models;
   for (const fs::path& given : places) {
     try {
       fs::path place = fs::absolute(given).lexically_normal();
@@ -85,6 +99,50 @@ ModelFiles find_models(const std::vector<fs::path>& places) {
     }
   }
   return models;
+}
+
+ModelFiles::ModelFiles(const ModelSource& source) {
+  // A file or a version's folder that is named by itself still has its model's configuration.
+  const bool is_file = !fs::is_directory(source.path);
+  const fs::path folder = is_file ? source.path.parent_path() : source.path;
+  if (has_config(folder)) {
+    config = read_config(folder);
+  } else if (version_of(folder) && has_config(folder.parent_path())) {
+    config = read_config(folder.parent_path());
+  }
+  if (config.folder != source.path) config.fields.clear_version_policy();
+  if (is_file) {
+    versions.emplace(1, source.path);
+  } else {
+    versions = versions_in(folder, config);
+  }
+  const fs::path within = fs::canonical(source.within);
+  is_confined = std::ranges::none_of(versions, [&](const auto& version) {
+    return *fs::weakly_canonical(version.second).lexically_relative(within).begin() == "..";
+  });
+}
+
+std::vector<std::uint64_t> ModelFiles::chosen_versions() const {
+  const triton::VersionPolicy& policy = config.fields.version_policy();
+  const auto& named = policy.specific().versions();
+  for (const std::uint64_t number : named) {
+    if (!versions.contains(number))
+      refuse_config("version_policy names version {}, which has no folder", number);
+  }
+  std::vector<std::uint64_t> chosen;
+  for (const auto& [number, file] : versions) {
+    if (!policy.has_specific() || std::count(named.begin(), named.end(), number) > 0)
+      chosen.push_back(number);
+  }
+  if (!policy.has_specific() && !policy.has_all()) {
+    const std::size_t count = policy.has_latest() ? policy.latest().num_versions() : 1;
+    chosen.erase(chosen.begin(), chosen.end() - std::min(count, chosen.size()));
+  }
+  if (chosen.empty()) {
+    throw Error(ErrorCode::kInvalidModel, versions.empty() ? "it has no version's folder"
+                                                           : "its version_policy takes no version");
+  }
+  return chosen;
 }
 
 }  // namespace rondel::serve

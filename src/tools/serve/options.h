@@ -10,11 +10,14 @@
 #include "net/http_server.h"
 #include "rondel/options.h"
 #include "rondel/stream.h"
+#include "tools/serve/log.h"
 
 namespace rondel::serve {
 
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
+
+inline constexpr Seconds kLongestTimeout{1e6};
 
 [[nodiscard]] inline Clock::duration ticks(Seconds time) {
   return std::chrono::duration_cast<Clock::duration>(time);
@@ -37,15 +40,18 @@ struct Options {
   std::optional<std::uint16_t> http_port;
   std::optional<std::uint16_t> grpc_port;
   std::string token;
+  std::vector<std::string> allowed_origins;  // Of the pages that may open a WebSocket.
+  LogOptions log;
 
   // For each model.
   std::int64_t max_sequences = 100'000;
   std::int64_t max_queue = 4096;
   std::int64_t max_queue_bytes = std::int64_t{1} << 30;
   std::int64_t max_batch = 128;
-  Seconds sequence_timeout{60};
+  Seconds sequence_timeout{60};  // Unless its configuration has one.
 
   std::string state_store;
+  std::string store_authority_file;
   Seconds store_timeout{1};
 };
 

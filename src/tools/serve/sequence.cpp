@@ -8,7 +8,8 @@
 
 namespace rondel::serve {
 
-std::optional<std::uint32_t> digest_of(const protocol::InferRequest& request) {
+std::optional<std::uint32_t> digest_of(const protocol::InferRequest& request,
+                                       const Signature& signature) {
   if (!request.chunk) return std::nullopt;
   uLong crc = 0;
   const auto add = [&](std::span<const std::byte> bytes) {
@@ -19,16 +20,20 @@ std::optional<std::uint32_t> digest_of(const protocol::InferRequest& request) {
   add(std::as_bytes(std::span(flags)));
   for (const auto& [name, tensor] : request.inputs) {
     add(std::as_bytes(std::span(name)));
-    add(std::as_bytes(std::span(tensor.shape())));
+    // A scalar has no extents, whether or not it was sent as [1].
+    if (const TensorDescription* input = signature.input_named(name);
+        input == nullptr || !input->is_scalar()) {
+      add(std::as_bytes(std::span(tensor.shape())));
+    }
     add(tensor.bytes());
   }
   return crc;
 }
 
-Verdict judge(const std::optional<Sequence>& known, const protocol::InferRequest& request,
+Verdict judge(const Sequence* known, const protocol::InferRequest& request,
               std::optional<std::uint32_t> digest) {
-  const bool is_open = known && known->stream;
-  if (known && digest && request.chunk == known->chunk) {
+  const bool is_open = known != nullptr && known->is_open;
+  if (known != nullptr && digest && request.chunk == known->chunk) {
     if (digest == known->digest) return Verdict::kRepeat;
     if (is_open || !request.starts) {
       throw Refusal(Status::kConflict,
@@ -38,10 +43,11 @@ Verdict judge(const std::optional<Sequence>& known, const protocol::InferRequest
     }
   }
   if (request.starts) {
-    // It may be a late copy of the first chunk, which must not undo the rest.
-    if (is_open && request.chunk) {
+    // It may be a late copy of the first chunk, or another client's, and must not undo the rest.
+    if (is_open && (request.chunk || known->digest)) {
       throw Refusal(Status::kConflict,
-                    "sequence {} is open, at chunk {}; end it, or start it without a chunk_number",
+                    "sequence {} is open, at chunk {}; with chunk numbers, a sequence must end or "
+                    "expire before its id starts again",
                     cite(request.sequence), known->chunk);
     }
     return Verdict::kStart;

@@ -1,60 +1,47 @@
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <string>
-#include <vector>
+#include <string_view>
 
-#include "rondel/session.h"
-#include "tools/serve/batcher.h"
-#include "tools/serve/ledger.h"
+#include "tools/serve/admission_control.h"
+#include "tools/serve/request_batcher.h"
+#include "tools/serve/sequence_batcher.h"
+#include "tools/serve/state_store.h"
+#include "tools/serve/version_set.h"
 
 namespace rondel::serve {
 
-// As the protocol describes it: -1 stands for a free extent.
-struct TensorDescription {
-  std::string name;
-  DType dtype;
-  Shape shape;
-};
-
-// A loaded model, which takes requests from any thread and never makes that thread wait.
+// A model's name, with its versions, queues and counters. It lasts as long as the server does,
+// whatever is loaded and unloaded.
 class ServedModel {
  public:
-  // Throws Error if the options name states that do not fit. A model that merely cannot be streamed
-  // is served without sequences.
-  ServedModel(const std::string& name, const std::string& version, Session session,
-              const Options& options);
-  // Finishes what was accepted. So it must not run on a thread that answers jobs.
-  ~ServedModel() { close(); }
+  ServedModel(const std::string& name, const Options& options);
+  // Finishes what was accepted.
+  ~ServedModel() { admission_.wait_until_empty(); }
 
+  // These are for any thread, and never make it wait.
   void submit(JobPtr job);
-  // Finishes what was accepted, and refuses the rest.
-  void close() { ledger_.close(); }
+  // An active version; an empty number stands for the highest. Throws Refusal if there is none.
+  [[nodiscard]] VersionPtr version(std::string_view number) const;
+  [[nodiscard]] const std::string& name() const noexcept { return admission_.model; }
+  [[nodiscard]] const VersionSet& versions() const noexcept { return versions_; }
+  [[nodiscard]] ModelStatistics statistics() const { return admission_.statistics(); }
+  // By +1 or -1.
+  void count_sockets(int change);
 
-  [[nodiscard]] const std::string& name() const noexcept { return ledger_.model; }
-  [[nodiscard]] const std::string& version() const noexcept { return ledger_.version; }
-  [[nodiscard]] const Session& session() const noexcept { return session_; }
-  [[nodiscard]] Statistics statistics() const { return ledger_.statistics(); }
-  [[nodiscard]] bool takes_sequences() const noexcept { return batcher_ != nullptr; }
-  // For people: how its sequences keep their state, or why it has none.
-  [[nodiscard]] const std::string& summary() const noexcept { return summary_; }
-  // Those that are not state.
-  [[nodiscard]] const std::vector<TensorDescription>& inputs() const noexcept { return inputs_; }
-  [[nodiscard]] const std::vector<TensorDescription>& outputs() const noexcept { return outputs_; }
+  // These are for one thread at a time, which must not be one that answers jobs.
+  void load(const ModelSource& source) { versions_.load(source); }
+  // Finishes what was accepted, and drops all versions and sequences.
+  void unload();
+  void release_drained_versions();
 
  private:
-  [[nodiscard]] bool needs_stream(const protocol::InferRequest& request) const;
-  void complete(protocol::InferRequest& request, bool on_stream) const;
-  void run_alone(JobPtr job);
-
-  const Session session_;
-  StatePairs states_;
-  std::string summary_;
-  std::vector<TensorDescription> inputs_;
-  std::vector<TensorDescription> outputs_;
-  std::vector<TensorDescription> all_outputs_;
-  Ledger ledger_;
-  std::unique_ptr<Batcher> batcher_;
+  AdmissionControl admission_;
+  VersionSet versions_;
+  std::optional<StateStore> store_;  // The loading thread's own connection.
+  RequestBatcher requests_;
+  SequenceBatcher sequences_;
 };
 
 }  // namespace rondel::serve

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/resource.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 
@@ -18,7 +19,7 @@ namespace {
 constexpr std::uint16_t kUsualHttpPort = 8000;
 constexpr std::uint16_t kUsualGrpcPort = 8001;
 
-// Every later thread inherits the mask, so only sigwait() sees these.
+// Every later thread inherits the mask, so only sigtimedwait() sees these.
 sigset_t hold_signals() {
   sigset_t signals;
   sigemptyset(&signals);
@@ -50,17 +51,29 @@ void listen_on(std::optional<std::uint16_t> port, std::uint16_t usual, bool othe
     start(port.value_or(usual));
   } catch (const Error& error) {
     if (port || !other_is_given) throw;
-    log(fmt::format("{}; going on without it", error.what()));
+    log(LogLevel::kWarning, fmt::format("{}; going on without it", error.what()));
   }
 }
 
-}  // namespace
+// Until a signal says to stop, it has the loader read the models again on SIGHUP, and look for
+// drained versions a few times a second.
+void await_stop(Service& service, const sigset_t& signals) {
+  constexpr timespec kDrainCheckPeriod{0, 250'000'000};
+  const auto is_checking = std::make_shared<std::atomic<bool>>(false);
+  for (int signal = 0; signal != SIGTERM && signal != SIGINT;) {
+    if (signal == SIGHUP) service.loader.post([&service] { service.repository.refresh(); });
+    if (!is_checking->exchange(true)) {
+      service.loader.post([&service, is_checking] {
+        service.repository.release_drained_versions();
+        *is_checking = false;
+      });
+    }
+    signal = sigtimedwait(&signals, nullptr, &kDrainCheckPeriod);
+  }
+}
 
-void run_server(const Options& options) {
-  const sigset_t signals = hold_signals();
-  tune_process();
-  if (!options.state_store.empty())
-    Redis(options.state_store, options.store_timeout).run({{"PING"}});
+void serve_until_stopped(const Options& options, const sigset_t& signals) {
+  if (!options.state_store.empty()) Redis(options).check_settings();
 
   // The HTTP server outlives the service, whose threads may hold the last of its exchanges.
   std::optional<HttpApi> api;
@@ -89,11 +102,25 @@ void run_server(const Options& options) {
   if (grpc) std::printf("gRPC on %s\n", net::host_and_port(host, grpc->port()).c_str());
   (void)std::fflush(stdout);
 
-  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;)
-    service.loader.post([&] { service.repository.refresh(); });
-  log("stopping");
+  await_stop(service, signals);
+  log(LogLevel::kInfo, "stopping");
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);  // A second signal does not wait.
   stop();
+}
+
+}  // namespace
+
+bool run_server(const Options& options) {
+  const sigset_t signals = hold_signals();
+  tune_process();
+  const LogWriter log_writer(options.log);
+  try {
+    serve_until_stopped(options, signals);
+    return true;
+  } catch (const std::exception& error) {
+    log(LogLevel::kError, error.what());
+    return false;
+  }
 }
 
 }  // namespace rondel::serve

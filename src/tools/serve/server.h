@@ -5,8 +5,8 @@
 namespace rondel::serve {
 
 // Prints where it listens, and serves until SIGTERM or SIGINT, after which it finishes what it has
-// accepted. SIGHUP makes it read the models again. Throws Error if it cannot start. No other thread
-// may exist yet.
-void run_server(const Options& options);
+// accepted. SIGHUP makes it read the models again. If it cannot start, it logs why and returns
+// false. No other thread may exist yet.
+[[nodiscard]] bool run_server(const Options& options);
 
 }  // namespace rondel::serve

@@ -19,10 +19,4 @@ void Service::authenticate(std::string_view authorization) const {
                 "expected 'Authorization: Bearer' and the server's token");
 }
 
-std::uint64_t last_inference_ms(const Statistics& statistics) {
-  if (statistics.success.count == 0) return 0;
-  const auto then = std::chrono::system_clock::now() - (Clock::now() - statistics.last_success);
-  return std::chrono::duration_cast<std::chrono::milliseconds>(then.time_since_epoch()).count();
-}
-
 }  // namespace rondel::serve

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "tools/serve/chores.h"
+#include "tools/serve/background_thread.h"
 #include "tools/serve/repository.h"
 
 namespace rondel::serve {
@@ -31,11 +31,8 @@ struct Service {
   std::atomic<std::int64_t> grpc_calls = 0;
   // Of any kind and over either protocol, by HTTP status.
   std::array<std::atomic<std::uint64_t>, 600> refusals{};
-  Chores loader;  // For the repository's slow calls.
-  Chores decoder;
+  BackgroundThread loader;  // For the repository's slow calls.
+  BackgroundThread decoder;
 };
-
-// When the latest request succeeded, in milliseconds since 1970, or 0.
-[[nodiscard]] std::uint64_t last_inference_ms(const Statistics& statistics);
 
 }  // namespace rondel::serve

@@ -6,42 +6,69 @@
 #include <string_view>
 #include <vector>
 
+#include "tools/serve/batch.h"
 #include "tools/serve/redis.h"
-#include "tools/serve/sequence.h"
+#include "tools/serve/stored_record.h"
+#include "tools/serve/version_set.h"
 
 namespace rondel::serve {
 
-// One model's sequences in Redis, in the format of docs/serving.md. For one thread at a time. A
-// call is one round trip, and throws Refusal if the store is unavailable.
+// One model's sequences in Redis, under the keys of docs/serving.md. It is for one thread at a
+// time. An item that it refuses with 503 may safely be sent again.
 class StateStore {
  public:
-  // As it was read.
-  struct Record {
-    // Empty if there is no such sequence. Throws if it is damaged, or of another model or format.
-    [[nodiscard]] std::optional<Sequence> open(const Stream& fresh) const;
-    // Which open() leaves out, since only a repeat needs it.
-    [[nodiscard]] NamedTensors answer() const;
+  StateStore(const Options& options, std::string_view model, VersionSet& versions);
 
-    Redis::Reply fields;
-  };
+  // These two come before and after a batch runs, and skip the items of WebSockets. They refuse
+  // each item that they fail for, and return the cause if the store as a whole is unavailable.
+  // Sets each item's known sequence, which lasts until end_batch().
+  [[nodiscard]] std::optional<Refusal> load(Batch& batch);
+  // Writes the next sequence of each of those items, if its record is still the one that was read.
+  // Where that is not done, it clears the next sequence.
+  [[nodiscard]] std::optional<Refusal> save();
+  // True if the latest batch had an item refused because of the store's own condition.
+  [[nodiscard]] bool has_failed() const noexcept { return has_failed_; }
 
-  struct Update {
-    std::string_view id;
-    const Record* read;
-    const Sequence* next;
-  };
+  // Lets go of the batch's records, and of the versions that they hold.
+  void end_batch() noexcept { entries_.clear(); }
 
-  StateStore(const Options& options, std::string_view model, std::string_view version);
+  // A sequence is doubtful if a chunk without a number may or may not have been written. Its client
+  // has been told that it has ended, and its record is deleted as soon as the store answers.
+  [[nodiscard]] bool has_doubtful_sequences() const noexcept { return !deletions_.empty(); }
+  void end_doubtful_sequences();
 
-  [[nodiscard]] std::vector<Record> load(const std::vector<std::string_view>& ids);
-  // Each is made whole or not at all: false where the record is no longer the one that was read.
-  [[nodiscard]] std::vector<bool> save(const std::vector<Update>& updates);
+  // True if any replica may have an open sequence on this version.
+  [[nodiscard]] bool has_open_sequences(const ModelVersion& version);
 
  private:
+  // What the store has for one item.
+  struct Entry {
+    BatchItem* item;
+    StoredRecord record{};
+    std::optional<Sequence> sequence{};
+    std::string revision{};  // That of this batch's write.
+  };
+
+  [[nodiscard]] std::string record_key(std::string_view version, std::string_view id) const;
+  [[nodiscard]] std::string version_key(std::string_view id) const;
+  [[nodiscard]] std::string open_set_key(const ModelVersion& version) const;
+  [[nodiscard]] Redis::Command read_command(std::string_view version, std::string_view id) const;
+  [[nodiscard]] Redis::Command write_command(Entry& entry);
+
+  void read_records();
+  void open_record(Entry& entry);
+  void refuse_for(BatchItem& item, const Redis::Reply& reply);
+  [[nodiscard]] bool settle(Entry& entry, const Redis::Reply& reply, bool is_retry);
+  void give_up(Entry& entry, const Refusal& cause);
+
+  const Options& options_;
+  VersionSet& versions_;
   Redis redis_;
   std::string key_prefix_;
-  std::string lifetime_ms_;
-  std::mt19937_64 revisions_;
+  std::mt19937_64 random_;
+  std::vector<Entry> entries_;
+  std::vector<Redis::Command> deletions_;
+  bool has_failed_ = false;
 };
 
 }  // namespace rondel::serve

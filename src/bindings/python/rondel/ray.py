@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import ray
 import ray.data
 from numpy.typing import ArrayLike
 
@@ -33,7 +34,15 @@ def run(
     Each of the `workers`, which by default grow with the work, loads the model once. It travels
     with the job, so only weights in external files need a shared folder. `map_options` go to
     `Dataset.map`.
+
+    The process must already be connected to a cluster, or this raises `rondel.Error`.
     """
+    # Otherwise Ray would start a cluster, whose API server queries cloud metadata addresses.
+    if not ray.is_initialized():
+        raise Error(
+            "rondel.ray starts no Ray cluster: connect to one first, "
+            'for example with ray.init(address="auto")'
+        )
     session = model if isinstance(model, Session) else Session(model, threads=1)
     if states is None:
         try:

@@ -9,22 +9,24 @@
 
 namespace rondel::serve {
 
-// Every job of a model comes in and goes out through this, which keeps the limits on its queue and
-// its statistics. Any thread may call it.
-class Ledger {
+// Every job of a model comes in and goes out through this class, which keeps the limits on the
+// model's queue, counts the jobs and logs the refusals. Any thread may call it.
+class AdmissionControl {
  public:
-  Ledger(std::string own_model, std::string own_version, const Options& options)
-      : model(std::move(own_model)), version(std::move(own_version)), options_(options) {}
+  AdmissionControl(std::string own_model, const Options& options)
+      : model(std::move(own_model)), options_(options) {}
 
   // Throws Refusal if there is no room. Otherwise answer() or refuse() must follow.
   void admit(Job& job);
-  // With those of the outputs that the request names.
+  // Refuses a job that was not admitted.
+  void turn_away(JobPtr job, const Refusal& refusal);
+  // Sends those of the outputs that the request names.
   void answer(JobPtr job, const NamedTensors& outputs);
   void refuse(JobPtr job, const Refusal& refusal);
-  // Admits no more, and waits for the last job to go out.
-  void close();
+  // Waits for the last job to go out.
+  void wait_until_empty();
 
-  [[nodiscard]] Statistics statistics() const {
+  [[nodiscard]] ModelStatistics statistics() const {
     const std::lock_guard lock(mutex_);
     return statistics_;
   }
@@ -35,18 +37,17 @@ class Ledger {
   }
 
   const std::string model;
-  const std::string version;
 
  private:
+  void send_refusal(Job& job, const Refusal& refusal);
   void free_room(const Job& job);
   void dismiss(JobPtr job);
 
   const Options& options_;
   mutable std::mutex mutex_;
   std::condition_variable emptied_;
-  Statistics statistics_;
+  ModelStatistics statistics_;
   std::int64_t jobs_ = 0;  // Those queued, and those whose clients are being told.
-  bool is_closed_ = false;
 };
 
 }  // namespace rondel::serve

@@ -9,17 +9,17 @@
 namespace rondel::serve {
 
 // A thread for work that is too slow for an I/O thread. It does all that was posted before it ends.
-class Chores {
+class BackgroundThread {
  public:
-  ~Chores() {
+  ~BackgroundThread() {
     post(nullptr);
     thread_.join();
   }
 
-  // It must not throw.
-  void post(std::function<void()> chore) {
+  // The work must not throw.
+  void post(std::function<void()> work) {
     const std::lock_guard lock(mutex_);
-    waiting_.push_back(std::move(chore));
+    waiting_.push_back(std::move(work));
     posted_.notify_one();
   }
 
@@ -27,16 +27,16 @@ class Chores {
   std::function<void()> next() {
     std::unique_lock lock(mutex_);
     posted_.wait(lock, [&] { return !waiting_.empty(); });
-    std::function<void()> chore = std::move(waiting_.front());
+    std::function<void()> work = std::move(waiting_.front());
     waiting_.pop_front();
-    return chore;
+    return work;
   }
 
   std::mutex mutex_;
   std::condition_variable posted_;
   std::deque<std::function<void()>> waiting_;
   std::thread thread_{[this] {
-    while (const auto chore = next()) chore();
+    while (const auto work = next()) work();
   }};
 };
 

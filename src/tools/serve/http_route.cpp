@@ -1,4 +1,4 @@
-#include "tools/serve/route.h"
+#include "tools/serve/http_route.h"
 
 #include <array>
 
@@ -8,29 +8,30 @@
 namespace rondel::serve {
 namespace {
 
-struct RouteRow {
+struct HttpRouteRow {
   std::string_view prefix;  // If it ends in a slash, a model's name follows.
   std::string_view suffix;
-  Route::Call call;
+  HttpRoute::Call call;
   bool is_post = false;
 };
 
 constexpr std::string_view kModelsPath = "/v2/models/";
 constexpr std::string_view kRepositoryPath = "/v2/repository/models/";
-constexpr std::array<RouteRow, 13> kRoutes{{
-    {kModelsPath, "/infer", Route::Call::kInfer, true},
-    {"/v2/health/live", "", Route::Call::kLive},
-    {"/v2/health/ready", "", Route::Call::kReady},
-    {"/v2", "", Route::Call::kServerMetadata},
-    {"/metrics", "", Route::Call::kMetrics},
-    {"/v2/models/stats", "", Route::Call::kAllStatistics},
-    {kModelsPath, "", Route::Call::kModelMetadata},
-    {kModelsPath, "/ready", Route::Call::kModelReady},
-    {kModelsPath, "/config", Route::Call::kModelConfig},
-    {kModelsPath, "/stats", Route::Call::kModelStatistics},
-    {"/v2/repository/index", "", Route::Call::kIndex, true},
-    {kRepositoryPath, "/load", Route::Call::kLoad, true},
-    {kRepositoryPath, "/unload", Route::Call::kUnload, true},
+constexpr std::array<HttpRouteRow, 14> kRoutes{{
+    {kModelsPath, "/infer", HttpRoute::Call::kInfer, true},
+    {"/v2/health/live", "", HttpRoute::Call::kLive},
+    {"/v2/health/ready", "", HttpRoute::Call::kReady},
+    {"/v2", "", HttpRoute::Call::kServerMetadata},
+    {"/metrics", "", HttpRoute::Call::kMetrics},
+    {"/v2/models/stats", "", HttpRoute::Call::kAllStatistics},
+    {kModelsPath, "", HttpRoute::Call::kModelMetadata},
+    {kModelsPath, "/stream", HttpRoute::Call::kStream},
+    {kModelsPath, "/ready", HttpRoute::Call::kModelReady},
+    {kModelsPath, "/config", HttpRoute::Call::kModelConfig},
+    {kModelsPath, "/stats", HttpRoute::Call::kModelStatistics},
+    {"/v2/repository/index", "", HttpRoute::Call::kIndex, true},
+    {kRepositoryPath, "/load", HttpRoute::Call::kLoad, true},
+    {kRepositoryPath, "/unload", HttpRoute::Call::kUnload, true},
 }};
 
 // Removes it from the front of the path.
@@ -42,11 +43,11 @@ std::string_view take_segment(std::string_view& path) {
 
 }  // namespace
 
-Route find_route(std::string_view target) {
+HttpRoute find_route(std::string_view target) {
   constexpr std::string_view kVersions = "/versions/";
   std::string_view path = target.substr(0, target.find('?'));
   if (path.ends_with('/')) path.remove_suffix(1);
-  for (const RouteRow& row : kRoutes) {
+  for (const HttpRouteRow& row : kRoutes) {
     if (!path.starts_with(row.prefix)) continue;
     std::string_view rest = path.substr(row.prefix.size());
     const std::string_view model = row.prefix.ends_with('/') ? take_segment(rest) : "";

@@ -6,9 +6,10 @@
 namespace rondel::serve {
 
 // What an HTTP request asks for.
-struct Route {
+struct HttpRoute {
   enum class Call {
     kInfer,
+    kStream,
     kLive,
     kReady,
     kServerMetadata,
@@ -30,6 +31,6 @@ struct Route {
 };
 
 // Throws Refusal or Error if the target is none of the protocol's.
-[[nodiscard]] Route find_route(std::string_view target);
+[[nodiscard]] HttpRoute find_route(std::string_view target);
 
 }  // namespace rondel::serve
