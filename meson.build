@@ -82,6 +82,7 @@ if get_option('tests')
   if get_option('benchmarks')
     subdir('bench')
   endif
+  subdir('bench/gpu')  # Its programs are also checks.
   subdir('examples')
   subdir('tests')
 endif

@@ -1,33 +1,23 @@
 #include "cuda/blas_handle.h"
 
-#include <dlfcn.h>
-
-#include <string>
+#include <utility>
 
 #include "base/fail.h"
+#include "cuda/nvidia_library.h"
 
 namespace rondel::cuda {
 namespace {
 
-void* load_cublas() {
-  const std::string name = fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR);
-  if (void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the message for each thread.
-  const std::string cause = dlerror();
-  fail(ErrorCode::kUnsupported, "cannot load cuBLAS, whose folder may need to be in {}: {}",
-       "LD_LIBRARY_PATH", cause);
-}
-
-void* find_symbol(void* library, const char* name) {
-  if (void* symbol = dlsym(library, name)) return symbol;
-  fail(ErrorCode::kUnsupported, "the cuBLAS library lacks {}", name);
-}
-
-// It stays loaded for the life of the process.
 struct Cublas {
-  void* library = load_cublas();
+  NvidiaLibrary library{
+      cublas_files(CUBLAS_VER_MAJOR, own_binary()),
+      fmt::format("install cuBLAS {}, as with `pip install '{}'`, or add its folder to "
+                  "LD_LIBRARY_PATH",
+                  CUBLAS_VER_MAJOR,
+                  CUBLAS_VER_MAJOR < 13 ? "nvidia-cublas-cu12"
+                                        : fmt::format("nvidia-cublas=={}.*", CUBLAS_VER_MAJOR))};
 
-#define RONDEL_FUNCTION(name) reinterpret_cast<decltype(&(name))>(find_symbol(library, #name))
+#define RONDEL_FUNCTION(name) library.find<decltype(name)>(#name)
   decltype(&cublasCreate_v2) create = RONDEL_FUNCTION(cublasCreate_v2);
   decltype(&cublasDestroy_v2) destroy = RONDEL_FUNCTION(cublasDestroy_v2);
   decltype(&cublasSetStream_v2) set_stream = RONDEL_FUNCTION(cublasSetStream_v2);
@@ -40,7 +30,8 @@ struct Cublas {
 };
 
 const Cublas& cublas() {
-  static const Cublas functions;  // If this throws, the next call tries again.
+  // Sessions may outlive static objects. If this throws, the next call tries again.
+  static const Cublas& functions = *new Cublas;
   return functions;
 }
 
@@ -52,6 +43,8 @@ void check_blas(cublasStatus_t status, const char* call) {
 }
 
 }  // namespace
+
+void load_cublas() { (void)cublas(); }
 
 BlasHandle::BlasHandle(cudaStream_t stream, Memory workspace, Index workspace_bytes)
     : workspace_(std::move(workspace)), handle_(nullptr, cublas().destroy) {

@@ -8,8 +8,11 @@
 
 namespace rondel::cuda {
 
-// cuBLAS for one stream, with a workspace of its own. The library is loaded by the first of these,
-// so that rondel itself loads without it. The stream's device must be current in every call.
+// Throws Error, saying where it looked, if the library is missing.
+void load_cublas();
+
+// cuBLAS for one stream, with a workspace of its own. The stream's GPU must be current in each
+// call.
 class BlasHandle {
  public:
   BlasHandle(cudaStream_t stream, Memory workspace, Index workspace_bytes);

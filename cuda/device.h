@@ -58,6 +58,7 @@ class Stream {
   virtual void wait(const Event& event) = 0;
 
   // Keeps what `enqueue` puts on this stream, without running it: copies, launches and products.
+  // Returns null, with nothing enqueued, if the rest of the program does not allow a capture.
   [[nodiscard]] virtual std::unique_ptr<Recording> capture(FunctionRef<void()> enqueue) = 0;
   virtual void replay(const Recording& recording) = 0;
 

@@ -1,88 +1,58 @@
 // The device interface on the CUDA runtime.
-#include <cuda_runtime_api.h>
-
-#include <mutex>
+#include <exception>
 #include <optional>
 
 #include "base/fail.h"
 #include "cuda/blas_handle.h"
 #include "cuda/device.h"
 #include "cuda/gpu_kernels.h"
+#include "cuda/gpu_state.h"
 
 namespace rondel::cuda {
 namespace {
 
-constexpr int kMinMajorVersion = 8;
-// With a workspace of its own, cuBLAS allocates nothing in a captured call.
-constexpr Index kBlasWorkspaceBytes = 4 << 20;
-
-void check_cuda(cudaError_t status, const char* call, ErrorCode code = ErrorCode::kOperatorFailed) {
-  if (status == cudaSuccess) return;
-  (void)cudaGetLastError();
-  fail(status == cudaErrorMemoryAllocation ? ErrorCode::kLimitExceeded : code,
-       "{} failed with {}: {}", call, cudaGetErrorName(status), cudaGetErrorString(status));
-}
-
-// Freeing memory, and making or destroying a cuBLAS handle, may wait for the whole device, which is
-// not allowed while any thread captures. All of those hold this.
-std::recursive_mutex& capture_mutex() {
-  static std::recursive_mutex mutex;
-  return mutex;
-}
-
-// Makes a GPU current, and then gives the thread its own back. A failure here shows in the call
-// that it was for.
-class OnGpu {
- public:
-  explicit OnGpu(int ordinal) noexcept : ordinal_(ordinal), previous_(ordinal) {
-    (void)cudaGetDevice(&previous_);
-    (void)cudaSetDevice(ordinal_);  // Even the same one: cuBLAS needs its context on this thread.
-  }
-  ~OnGpu() {
-    if (previous_ != ordinal_) (void)cudaSetDevice(previous_);
-  }
-  OnGpu(const OnGpu&) = delete;
-  OnGpu& operator=(const OnGpu&) = delete;
-
- private:
-  int ordinal_;
-  int previous_;
-};
-
-Memory owned(void* data, int ordinal, cudaError_t (*release)(void*)) {
-  return {static_cast<std::byte*>(data), [ordinal, release](std::byte* bytes) {
-            const std::lock_guard lock(capture_mutex());
-            const OnGpu on(ordinal);
-            (void)release(bytes);
+Memory allocate_on(GpuState& gpu, Index bytes, bool is_pinned) {
+  void* data = nullptr;
+  gpu.call([&] {
+    is_pinned ? check_cuda(cudaMallocHost(&data, bytes), "cudaMallocHost")
+              : check_cuda(cudaMalloc(&data, bytes), "cudaMalloc");
+  });
+  return {static_cast<std::byte*>(data), [&gpu, is_pinned](std::byte* own) {
+            const auto lock = gpu.capture_mutex.lock_or_reset();
+            const GpuScope scope(gpu.ordinal);
+            (void)(is_pinned ? cudaFreeHost(own) : cudaFree(own));
           }};
 }
 
-struct GpuEvent final : Event {
-  ~GpuEvent() override {
-    if (event != nullptr) (void)cudaEventDestroy(event);
+// An event or an executable graph.
+template <class Base, class Handle, cudaError_t (*kDestroy)(Handle)>
+struct GpuObject final : Base {
+  explicit GpuObject(const GpuState& gpu) : ordinal(gpu.ordinal) {}
+  ~GpuObject() override {
+    const GpuScope scope(ordinal);
+    if (handle != nullptr) (void)kDestroy(handle);
   }
-  cudaEvent_t event = nullptr;
-};
+  GpuObject(const GpuObject&) = delete;
+  GpuObject& operator=(const GpuObject&) = delete;
 
-struct GpuRecording final : Recording {
-  ~GpuRecording() override {
-    if (graph != nullptr) (void)cudaGraphExecDestroy(graph);
-  }
-  cudaGraphExec_t graph = nullptr;
+  int ordinal;
+  Handle handle = nullptr;
 };
+using GpuEvent = GpuObject<Event, cudaEvent_t, cudaEventDestroy>;
+using GpuRecording = GpuObject<Recording, cudaGraphExec_t, cudaGraphExecDestroy>;
 
 class GpuStream final : public Stream {
  public:
   // Non-blocking, so that another library's work on the default stream neither delays it nor
   // breaks its captures.
-  GpuStream(Device& device, int ordinal) : device_(device), ordinal_(ordinal) {
-    const OnGpu on(ordinal_);
-    check_cuda(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
+  explicit GpuStream(GpuState& gpu) : gpu_(gpu) {
+    call("cudaStreamCreate",
+         [&] { return cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking); });
   }
   ~GpuStream() override {
-    const OnGpu on(ordinal_);
+    const GpuScope scope(gpu_.ordinal);
     (void)cudaStreamSynchronize(stream_);
-    const std::lock_guard lock(capture_mutex());
+    const auto lock = gpu_.capture_mutex.lock_or_reset();
     blas_.reset();
     (void)cudaStreamDestroy(stream_);
   }
@@ -90,39 +60,60 @@ class GpuStream final : public Stream {
   GpuStream& operator=(const GpuStream&) = delete;
 
   void copy(std::byte* to, const std::byte* from, Index bytes) override {
-    const OnGpu on(ordinal_);
-    check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_), "cudaMemcpyAsync");
+    call("cudaMemcpyAsync",
+         [&] { return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_); });
   }
 
   void launch(const Launch& launch) override {
-    const OnGpu on(ordinal_);
-    check_cuda(launch_on_gpu(launch, stream_), "cudaLaunchKernel");
+    call("cudaLaunchKernel", [&] { return launch_on_gpu(launch, stream_); });
   }
 
   void gemm(const Gemm& gemm) override {
-    const OnGpu on(ordinal_);
-    if (!blas_) {
-      const std::lock_guard lock(capture_mutex());
-      blas_.emplace(stream_, device_.allocate(kBlasWorkspaceBytes), kBlasWorkspaceBytes);
-    }
-    blas_->gemm(gemm);
+    gpu_.call([&] {
+      if (!blas_) {
+        // With a workspace of its own, cuBLAS allocates nothing in a captured call.
+        const Index bytes = gpu_.blas_workspace_bytes;
+        const auto lock = gpu_.capture_mutex.lock_or_reset();
+        blas_.emplace(stream_, allocate_on(gpu_, bytes, false), bytes);
+      }
+      blas_->gemm(gemm);
+    });
   }
 
   void record(Event& event) override {
-    const OnGpu on(ordinal_);
-    check_cuda(cudaEventRecord(static_cast<GpuEvent&>(event).event, stream_), "cudaEventRecord");
+    call("cudaEventRecord",
+         [&] { return cudaEventRecord(static_cast<GpuEvent&>(event).handle, stream_); });
   }
 
   void wait(const Event& event) override {
-    const OnGpu on(ordinal_);
-    check_cuda(cudaStreamWaitEvent(stream_, static_cast<const GpuEvent&>(event).event, 0),
-               "cudaStreamWaitEvent");
+    call("cudaStreamWaitEvent", [&] {
+      return cudaStreamWaitEvent(stream_, static_cast<const GpuEvent&>(event).handle, 0);
+    });
   }
 
   std::unique_ptr<Recording> capture(FunctionRef<void()> enqueue) override {
-    const OnGpu on(ordinal_);
-    auto recording = std::make_unique<GpuRecording>();
-    const std::lock_guard lock(capture_mutex());
+    if (gpu_.avoids_capture) return nullptr;
+    const auto lock = gpu_.capture_mutex.lock_or_reset();
+    return gpu_.call([&] { return capture_graph(enqueue); });
+  }
+
+  void replay(const Recording& recording) override {
+    call("cudaGraphLaunch", [&] {
+      return cudaGraphLaunch(static_cast<const GpuRecording&>(recording).handle, stream_);
+    });
+  }
+
+  void synchronise() override {
+    call("cudaStreamSynchronize", [&] { return cudaStreamSynchronize(stream_); });
+  }
+
+ private:
+  void call(const char* name, FunctionRef<cudaError_t()> work) const {
+    gpu_.call([&] { check_cuda(work(), name); });
+  }
+
+  std::unique_ptr<Recording> capture_graph(FunctionRef<void()> enqueue) {
+    auto recording = std::make_unique<GpuRecording>(gpu_);
     // In the default mode, a capture would bar unsafe calls in every thread of the process.
     check_cuda(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal),
                "cudaStreamBeginCapture");
@@ -135,102 +126,66 @@ class GpuStream final : public Stream {
     cudaGraph_t graph = nullptr;
     const cudaError_t ended = cudaStreamEndCapture(stream_, &graph);
     const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, cudaGraphDestroy);
+    // If the work itself was at fault, it fails again when the caller enqueues it directly.
+    if (ended == cudaErrorStreamCaptureInvalidated) {
+      (void)cudaGetLastError();
+      gpu_.avoids_capture = true;
+      return nullptr;
+    }
     if (failure) std::rethrow_exception(failure);
     check_cuda(ended, "cudaStreamEndCapture");
-    check_cuda(cudaGraphInstantiateWithFlags(&recording->graph, graph, 0), "cudaGraphInstantiate");
+    check_cuda(cudaGraphInstantiateWithFlags(&recording->handle, graph, 0), "cudaGraphInstantiate");
     return recording;
   }
 
-  void replay(const Recording& recording) override {
-    const OnGpu on(ordinal_);
-    check_cuda(cudaGraphLaunch(static_cast<const GpuRecording&>(recording).graph, stream_),
-               "cudaGraphLaunch");
-  }
-
-  void synchronise() override {
-    const OnGpu on(ordinal_);
-    check_cuda(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
-  }
-
- private:
-  Device& device_;
-  int ordinal_;
+  GpuState& gpu_;
   cudaStream_t stream_ = nullptr;
   std::optional<BlasHandle> blas_;
 };
 
 class Gpu final : public Device {
  public:
-  Gpu(int ordinal, const Thresholds& thresholds) : ordinal_(ordinal), thresholds_(thresholds) {}
+  Gpu(GpuState& state, const Thresholds& thresholds) : state_(state), thresholds_(thresholds) {}
 
   [[nodiscard]] Thresholds thresholds() const noexcept override { return thresholds_; }
 
-  Memory allocate(Index bytes) override {
-    const OnGpu on(ordinal_);
-    void* data = nullptr;
-    check_cuda(cudaMalloc(&data, bytes), "cudaMalloc");
-    return owned(data, ordinal_, cudaFree);
-  }
-
-  Memory allocate_pinned(Index bytes) override {
-    const OnGpu on(ordinal_);
-    void* data = nullptr;
-    check_cuda(cudaMallocHost(&data, bytes), "cudaMallocHost");
-    return owned(data, ordinal_, cudaFreeHost);
-  }
+  Memory allocate(Index bytes) override { return allocate_on(state_, bytes, false); }
+  Memory allocate_pinned(Index bytes) override { return allocate_on(state_, bytes, true); }
 
   // A plain cudaMemcpy from pageable memory may return before the data has arrived, and nothing
   // would order a non-blocking stream after it.
   Memory upload(std::span<const std::byte> bytes) override {
     Memory memory = allocate(std::ssize(bytes));
-    GpuStream stream(*this, ordinal_);
+    GpuStream stream(state_);
     stream.copy(memory.get(), bytes.data(), std::ssize(bytes));
     stream.synchronise();
     return memory;
   }
 
-  std::unique_ptr<Stream> make_stream() override {
-    return std::make_unique<GpuStream>(*this, ordinal_);
-  }
+  std::unique_ptr<Stream> make_stream() override { return std::make_unique<GpuStream>(state_); }
 
   std::unique_ptr<Event> make_event() override {
-    const OnGpu on(ordinal_);
-    auto made = std::make_unique<GpuEvent>();
-    check_cuda(cudaEventCreateWithFlags(&made->event, cudaEventDisableTiming), "cudaEventCreate");
+    auto made = std::make_unique<GpuEvent>(state_);
+    state_.call([&] {
+      check_cuda(cudaEventCreateWithFlags(&made->handle, cudaEventDisableTiming),
+                 "cudaEventCreate");
+    });
     return made;
   }
 
  private:
-  int ordinal_;
+  GpuState& state_;
   Thresholds thresholds_;
 };
-
-void check_usable(int ordinal) {
-  constexpr ErrorCode kCode = ErrorCode::kUnsupported;
-  int driver = 0;
-  check_cuda(cudaDriverGetVersion(&driver), "cudaDriverGetVersion", kCode);
-  if (driver == 0) fail(kCode, "no NVIDIA driver is installed");
-  int count = 0;
-  check_cuda(cudaGetDeviceCount(&count), "cudaGetDeviceCount", kCode);
-  if (ordinal >= count) fail(kCode, "the machine has {}, numbered from 0", count);
-  int major = 0;
-  check_cuda(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, ordinal),
-             "cudaDeviceGetAttribute", kCode);
-  if (major < kMinMajorVersion)
-    fail(kCode, "expected compute capability {}.0 or more, got {}.x", kMinMajorVersion, major);
-  const OnGpu on(ordinal);
-  check_cuda(cudaSetDevice(ordinal), "cudaSetDevice", kCode);
-}
 
 }  // namespace
 
 std::shared_ptr<Device> open_gpu(int ordinal, const Thresholds& thresholds) {
   try {
-    check_usable(ordinal);
+    return std::make_shared<Gpu>(GpuState::open(ordinal), thresholds);
   } catch (const Error&) {
     throw current_error(fmt::format("cannot use GPU {}", ordinal));
   }
-  return std::make_shared<Gpu>(ordinal, thresholds);
 }
 
 }  // namespace rondel::cuda

@@ -61,6 +61,11 @@ cudaError_t start(const AnyLaunch& launch, cudaStream_t stream) {
 
 }  // namespace
 
+cudaError_t load_gpu_kernels() noexcept {
+  cudaFuncAttributes attributes{};
+  return cudaFuncGetAttributes(&attributes, run_launch<Launch>);
+}
+
 cudaError_t launch_on_gpu(const Launch& launch, cudaStream_t stream) noexcept {
   return with_shortest(launch, [&](const auto& shortest) { return start(shortest, stream); });
 }

@@ -25,22 +25,29 @@ endif
 summary('GPU support', has_toolkit, bool_yn: true)
 
 if has_toolkit
-  # The PTX lets the driver compile the kernels for GPUs after Hopper.
+  # Machine code serves all later GPUs of its major version. The PTX serves any others after Hopper.
+  nvcc_args += ['-O3', '--ftz=true', '-lineinfo', '-gencode=arch=compute_90,code=[sm_90,compute_90]']
+  known_gpus = run_command(nvcc, '--list-gpu-code', check: true).stdout().split()
+  foreach version : ['75', '80', '100', '120']
+    if 'sm_' + version in known_gpus
+      nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(version)
+    endif
+  endforeach
+  compile_cuda = [
+    nvcc,
+    nvcc_args,
+    '-Xcompiler=-fPIC,-fvisibility=hidden',
+    get_option('werror') ? '-Werror=all-warnings' : [],
+    ['-I', meson.project_source_root(), '-I', meson.project_source_root() / 'src'],
+    ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+  ]
   gpu_kernels = custom_target(
     input: 'kernels.cu',
     output: 'kernels.cu.o',
     depfile: 'kernels.cu.d',
-    command: [
-      nvcc,
-      nvcc_args,
-      ['-O3', '--ftz=true', '-lineinfo', '-Xcompiler=-fPIC,-fvisibility=hidden'],
-      ['-gencode=arch=compute_80,code=sm_80', '-gencode=arch=compute_90,code=[sm_90,compute_90]'],
-      get_option('werror') ? '-Werror=all-warnings' : [],
-      ['-I', meson.project_source_root(), '-I', meson.project_source_root() / 'src'],
-      ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
-    ],
+    command: compile_cuda,
   )
-  gpu_sources = ['blas_handle.cpp', 'gpu.cpp', gpu_kernels]
+  gpu_sources = ['blas_handle.cpp', 'gpu.cpp', 'gpu_state.cpp', 'nvidia_library.cpp', gpu_kernels]
   gpu_deps = [cudart, dependency('dl'), cpp.find_library('rt'), threads]
 else
   gpu_sources = ['no_gpu.cpp']

@@ -223,7 +223,7 @@ class SimulatedStream final : public Stream {
   }
 
   std::unique_ptr<Recording> capture(FunctionRef<void()> enqueue) override {
-    begin_uncaptured("capture");
+    if (!begin_uncaptured("capture")) return nullptr;
     capturing_ = std::make_unique<SimulatedRecording>();
     try {
       enqueue();
@@ -235,7 +235,7 @@ class SimulatedStream final : public Stream {
   }
 
   void replay(const Recording& recording) override {
-    begin_uncaptured("replay");
+    if (!begin_uncaptured("replay")) return;
     for (const auto& work : static_cast<const SimulatedRecording&>(recording).works)
       simulator_.enqueue(id_, work);
   }

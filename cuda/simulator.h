@@ -13,7 +13,7 @@ struct SimulatorOptions {
   std::uint32_t seed = 0;
   Thresholds thresholds{};
   // Told the name of each method of Device or Stream as it is called, and may throw to fail that
-  // call. A wait for which it returns false is dropped.
+  // call. If it returns false, a wait or a replay is dropped, and a capture is refused.
   std::function<bool(std::string_view)> intercept{};
 };
 

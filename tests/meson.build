@@ -11,7 +11,6 @@ test(
   executable(
     'rondel_tests',
     'base/tensor_test.cpp',
-    cuda_tests,
     'graph/cutting_test.cpp',
     'graph/dependency_graph_test.cpp',
     'graph/test_graphs.cpp',
@@ -38,7 +37,7 @@ test(
       '-DRONDEL_DEMO_MODEL="@0@"'.format(meson.project_source_root() / 'examples/demo/morse.onnx'),
       '-ffp-contract=off',
     ],
-    dependencies: [test_deps, cuda_cases_dep],
+    dependencies: [test_deps, cuda_headers, cases_dep],
     override_options: ['optimization=g'],
   ),
   timeout: 600,

@@ -4,7 +4,7 @@
 
 #include "../expect_error.h"
 #include "../test_tensors.h"
-#include "case.h"
+#include "checker.h"
 #include "cuda/simulator.h"
 
 namespace rondel::cuda {
@@ -122,11 +122,11 @@ TEST(CudaBackEnd, PlansShareTheirWeightsAndMemoryDoesNotGrowBeyondTheSequences) 
   b.result(b.op("MatMul", {b.feed({1, 4}), b.weights({4, 4}, 4)}));
   const Session session = open_simulated(b.finish(""), counting_into(counts));
   std::mt19937 rng(0);
-  for (const std::int64_t rows : {1, 1, 1, 50, 1, 1, 1})  // Growing the arena voids the graphs.
+  for (const std::int64_t rows : {1, 1, 1, 50, 1, 1, 1})  // The graph outlasts the growth.
     (void)session.run({{"in0", random_tensor(rng, {rows, 4})}});
   EXPECT_EQ(counts["upload"], 1);
   EXPECT_EQ(counts["allocate"], 2);
-  EXPECT_EQ(counts["capture"], 2);
+  EXPECT_EQ(counts["capture"], 1);
 
   const auto ring_bytes = [](std::int64_t steps) {
     const Case c = lstm_stack(4, steps);
@@ -135,6 +135,66 @@ TEST(CudaBackEnd, PlansShareTheirWeightsAndMemoryDoesNotGrowBeyondTheSequences) 
     return part.arena_bytes - part.input_bytes - 2 * part.output_bytes;
   };
   EXPECT_LE(ring_bytes(64'000), ring_bytes(64));
+}
+
+TEST(CudaBackEnd, GrowingShapesAllocateRarelyAndKeepEarlierGraphs) {
+  CallCounts counts;
+  const Case c = lstm_stack(2, 8);
+  const Session session = open_simulated(c, counting_into(counts));
+  const Session cpu(c.model);
+  std::mt19937 rng(0);
+  const auto run = [&](std::int64_t steps) {
+    const NamedTensors feeds{{"in0", random_tensor(rng, {steps, 1, 2})}};
+    EXPECT_LT(stress::largest_error(session.run(feeds), cpu.run(feeds)), 1e-5) << steps;
+  };
+  for (int i = 0; i < 3; ++i) run(8);
+  const int captures = counts["capture"];
+  for (std::int64_t steps = 40; steps <= 640; steps += 40) {
+    run(steps);
+    counts["capture"] = 0;
+    run(8);
+    EXPECT_EQ(counts["capture"], 0) << steps;
+  }
+  EXPECT_GT(captures, 0);
+  EXPECT_LE(counts["allocate"], 6);
+  EXPECT_LE(counts["allocate_pinned"], 7);
+}
+
+TEST(CudaBackEnd, WorkThatCannotBeCapturedIsLaunchedDirectly) {
+  const Case c = lstm_stack(3, 40);
+  const std::vector<Tensor> expected = open_simulated(c, {}).run(c.feeds);
+  for (const int allowed : {0, 3}) {
+    int captures = 0;
+    const auto intercept = [&](std::string_view call) {
+      return call != "capture" || captures++ < allowed;
+    };
+    const Session session = open_simulated(c, {.intercept = intercept});
+    for (int run = 0; run < 3; ++run) {
+      (void)session.run(stress::other_feeds(c.feeds));
+      EXPECT_TRUE(same_bits(session.run(c.feeds), expected));
+    }
+    EXPECT_GT(captures, allowed);
+  }
+}
+
+TEST(Checker, CatchesAnyOneReplayThatDoesNothing) {
+  const Case c = lstm_stack(2, 8);
+  const Expectation expected(c);
+  int replays = 0;
+  int to_drop = -1;
+  Checker checker([&](const Thresholds& /*thresholds*/) {
+    return make_simulator({.intercept = [&](std::string_view call) {
+      return call != "replay" || replays++ != to_drop;
+    }});
+  });
+  const auto passes = [&] {
+    replays = 0;
+    return checker.compare(expected, checker.open(c.model, {.block_steps = 4}), 3);
+  };
+  ASSERT_TRUE(passes());
+  testing::internal::CaptureStderr();
+  for (const int all = replays; ++to_drop < all;) EXPECT_FALSE(passes()) << "replay " << to_drop;
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), testing::HasSubstr("run 2: it is off by"));
 }
 
 TEST(CudaBackEnd, StreamsAndTheirOrderChangeNoBit) {

@@ -26,7 +26,9 @@ struct TimedShape {
   std::int64_t batch = 1;
   std::int64_t features = hidden;
   std::int64_t directions = 1;
+  std::string name{};  // In the table of times.
 
+  [[nodiscard]] std::string description() const;
   [[nodiscard]] Case build() const;
 };
 [[nodiscard]] std::vector<TimedShape> timed_shapes();

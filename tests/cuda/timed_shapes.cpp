@@ -5,7 +5,7 @@
 namespace rondel::cuda {
 namespace {
 
-// time_peers.py has the same cells in PyTorch.
+// time_pytorch.py has the same cells in PyTorch.
 Value add_scan_layer(CaseBuilder& b, const TimedShape& shape, Value x, std::int64_t features) {
   const std::int64_t n = shape.hidden;
   const int gates = shape.cell == "scan_min_gru" ? 2 : 4;
@@ -44,6 +44,11 @@ Value add_scan_layer(CaseBuilder& b, const TimedShape& shape, Value x, std::int6
 
 }  // namespace
 
+std::string TimedShape::description() const {
+  return fmt::format("{}{}_{}x{}_t{}_b{}", directions == 2 ? "bi" : "", cell, layers, hidden, steps,
+                     batch);
+}
+
 Case TimedShape::build() const {
   CaseBuilder b(0);
   Value x = b.feed({steps, batch, features});
@@ -56,8 +61,7 @@ Case TimedShape::build() const {
                                   : b.recurrent(x, layer);
   }
   b.result(x);
-  return b.finish(fmt::format("{}{}_{}x{}_t{}_b{}", directions == 2 ? "bi" : "", cell, layers,
-                              hidden, steps, batch));
+  return b.finish(description());
 }
 
 std::vector<TimedShape> timed_shapes() {

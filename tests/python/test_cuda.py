@@ -106,14 +106,29 @@ def test_bad_options_are_refused(morse_model, options, message):
 
 
 @pytest.mark.skipif(has_driver(), reason="this machine has a driver")
-def test_without_a_driver_only_the_gpu_is_refused(morse_model, root, build_folder, tmp_path):
+def test_without_a_driver_only_the_gpu_is_refused(morse_model):
     cause = "cannot use GPU 0: (no NVIDIA driver is installed|rondel was built without the CUDA)"
     with pytest.raises(rondel.Error, match=cause):
         rondel.Session(morse_model, device="cuda")
     assert rondel.Session(morse_model).run(None, SIGNAL)[0].shape[0] > 0
-    done = run(root / "scripts" / "gpu-check", "--from", build_folder, "--bundle", tmp_path)
-    assert done.returncode == 1
-    assert re.search(cause, done.stderr)
+
+
+def test_there_is_machine_code_for_each_generation(build_folder):
+    kernels = build_folder / "cuda" / "kernels.cu.o"
+    if not kernels.exists():
+        pytest.skip("this build has no CUDA toolkit")
+    known = run(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc", "--list-gpu-code").stdout
+    wanted = {"sm_75", "sm_80", "sm_90", "sm_100", "sm_120"} & set(known.split())
+    assert set(re.findall(r"-arch (sm_\d+)", kernels.read_text("latin-1"))) == wanted
+
+
+@pytest.mark.parametrize("job", ["kernels", "callers", "streams", "host", "fault"])
+def test_the_calls_of_cuda_pass_the_checks_on_the_mock_runtime(check_program, job):
+    program = check_program.with_name("rondel_gpu_check_on_mock")
+    if not program.exists():
+        pytest.skip("this build has no CUDA toolkit")
+    done = run(program, "gpu", job)
+    assert done.returncode == 0, done.stderr
 
 
 def test_nothing_is_linked_to_a_cuda_library():
@@ -128,27 +143,3 @@ def test_the_command_runs_on_a_device(morse_model, tmp_path):
     (got,) = np.load(tmp_path / "out.npz").values()
     session = rondel.Session(morse_model, device="cuda:sim", cuda_tf32=True)
     np.testing.assert_equal(got, session.run(None, SIGNAL)[0])
-
-
-@pytest.mark.heavy
-def test_gpu_check_reuses_its_bundle_and_goes_on_after_a_failure(
-    root, build_folder, morse_model, tmp_path
-):
-    for name, model in [("bad", b"not a model"), ("good", morse_model.read_bytes())]:
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "model.onnx").write_bytes(model)
-        np.savez(tmp_path / name / "inputs.npz", **SIGNAL)
-    script = root / "scripts" / "gpu-check"
-    first, bundle = tmp_path / "first", tmp_path / "carried here"
-    where = ["--from", build_folder, "--models", tmp_path, "--bundle", first]
-    run(script, "--prepare", *where, check=True)
-    first.rename(bundle)
-    linked = subprocess.check_output(["ldd", bundle / "rondel_gpu_check"], text=True)
-    assert f"{bundle}/libprotobuf" in linked
-
-    done = run(script, "--simulate", "--bundle", bundle, "--nets", "2")
-    assert "making the bundle" not in done.stdout
-    assert (done.returncode, re.findall("== FAILED: (.*)", done.stdout)) == (1, ["model bad"])
-    assert "== model good" in done.stdout
-    assert len(re.findall(r"^(stack|cell)/\S+( +\d+\.\d+){3}", done.stdout, re.M)) == 8
-    assert run(script, "--nets", "many").returncode == 2

@@ -21,15 +21,18 @@ void check_device(Trial& trial, bool simulated) {
       cuda.stand_in = cuda::make_simulator({.seed = static_cast<std::uint32_t>(rng.next())});
     return Session(c.model, {.threads = 1, .device = "cuda", .cuda = cuda});
   };
-  const std::vector<Tensor> one_stream = open(1).run(c.feeds);
-  const double error = largest_error(one_stream, Session(c.model, serial_options()).run(c.feeds));
+  // Each reference is a session's first run, which replays nothing.
+  const NamedTensors feeds[] = {c.feeds, other_feeds(c.feeds)};
+  const std::vector<Tensor> one_stream[] = {open(1).run(feeds[0]), open(1).run(feeds[1])};
+  const double error =
+      largest_error(one_stream[0], Session(c.model, serial_options()).run(c.feeds));
   if (error > 1e-4) throw Failure(fmt::format("{}: {} away from the CPU's result", c.name, error));
   const int streams = rng.pick(2, 8);
   const Session session = open(streams);
   // Work is issued directly the first time, captured the second, and replayed the third.
   trial.on_threads(simulated ? 1 : rng.pick(1, 4), [&](Rng& /*own*/) {
     for (int round = 0; round < 3; ++round)
-      trial.expect_same(session.run(c.feeds), one_stream,
+      trial.expect_same(session.run(feeds[round % 2]), one_stream[round % 2],
                         fmt::format("{} on {} streams", c.name, streams));
   });
 }

@@ -46,6 +46,18 @@ Value CaseBuilder::recurrent(Value x, Layer layer) {
             {op("Transpose", {y}, {{{"perm", Shape{0, 2, 1, 3}}}}), integers({0, 0, -1})});
 }
 
+NamedTensors other_feeds(const NamedTensors& feeds) {
+  NamedTensors others = feeds;
+  for (auto& [name, tensor] : others) {
+    if (tensor.dtype() != DType::kFloat32) continue;
+    Tensor halved(DType::kFloat32, tensor.shape());
+    std::ranges::transform(tensor.values<float>(), halved.mutable_values<float>().begin(),
+                           [](float value) { return value / 2; });
+    tensor = std::move(halved);
+  }
+  return others;
+}
+
 double largest_error(const std::vector<Tensor>& got, const std::vector<Tensor>& expected) {
   constexpr double kWrong = std::numeric_limits<double>::infinity();
   double largest = got.size() == expected.size() ? 0 : kWrong;

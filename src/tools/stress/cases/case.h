@@ -59,6 +59,9 @@ class CaseBuilder : public GraphBuilder {
 [[nodiscard]] double largest_error(const std::vector<Tensor>& got,
                                    const std::vector<Tensor>& expected);
 
+// Other inputs of the same shapes. Runs that take turns with them show a result that is left over.
+[[nodiscard]] NamedTensors other_feeds(const NamedTensors& feeds);
+
 struct NetStyle {
   bool is_large = false;  // Enough to be worth dividing among threads.
   // Seeds a parallelisation scheme for some of the nodes. The rest of the case is the same without.

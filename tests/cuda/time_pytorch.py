@@ -1,27 +1,23 @@
-"""time_peers.py gpu|sim TABLE: times PyTorch on the shapes in rondel_gpu_check's table.
+"""time_pytorch.py gpu|sim: times PyTorch on the rows of `rondel_gpu_check shapes`, from stdin.
 
-LSTM and GRU layers run on cuDNN, and the Scan cells as eager loops. As for rondel, TF32 is off and
-a call goes from host memory to host memory. With `sim`, PyTorch is optional and stays on the CPU.
+LSTM and GRU layers run as PyTorch calls cuDNN, and the Scan cells as eager loops. As for rondel,
+TF32 is off and a call goes from host memory to host memory. With `sim`, it stays on the CPU.
 """
 
 import csv
-import importlib.util
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-OURS = ["one_stream", "by_layer", "by_timestep"]
+import torch
+
 SIZES = ["layers", "hidden", "steps", "batch", "features", "directions"]
-TARGETS = {"stack": 1.5, "cell": 5.0}
 
 
 def scan_layer(cell: str, features: int, hidden: int, device: str) -> Callable[[Any], Any]:
     """The cells of timed_shapes.cpp, with the projection hoisted as a careful user would."""
-    import torch
-
     gates = 2 if cell == "scan_min_gru" else 4
     project = torch.nn.Linear(features, gates * hidden, device=device)
     recurrent = torch.randn(hidden, 4 * hidden, device=device) / hidden
@@ -47,8 +43,6 @@ def scan_layer(cell: str, features: int, hidden: int, device: str) -> Callable[[
 
 def time_torch(row: dict[str, str], device: str) -> float:
     """The median of its calls, in microseconds."""
-    import torch
-
     torch.set_grad_enabled(False)
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     layers, hidden, steps, batch, features, directions = (int(row[name]) for name in SIZES)
@@ -62,7 +56,7 @@ def time_torch(row: dict[str, str], device: str) -> float:
     signal = torch.randn(steps, batch, features)
 
     times: list[float] = []
-    end = time.perf_counter() + (0.5 if device == "cuda" else 0)
+    end = time.perf_counter() + (0.2 if device == "cuda" else 0)
     while len(times) < 6 or time.perf_counter() < end:
         start = time.perf_counter()
         x = signal.to(device)
@@ -73,25 +67,10 @@ def time_torch(row: dict[str, str], device: str) -> float:
     return statistics.median(times[3:]) * 1e6
 
 
-def main(device: str, table: str) -> None:
-    rows = list(csv.DictReader(Path(table).read_text().splitlines(), delimiter="\t"))
-    has_peer = device == "gpu" or importlib.util.find_spec("torch") is not None
-    ratios: dict[str, list[float]] = {group: [] for group in TARGETS}
-    print(f"{'microseconds a call':36}", *(f"{name:>12}" for name in [*OURS, "PyTorch", "ratio"]))
-    for row in rows:
-        figures = [float(row[name]) for name in OURS]
-        if has_peer:
-            peer = time_torch(row, "cuda" if device == "gpu" else "cpu")
-            figures += [peer, peer / float(row["by_layer"])]
-            ratios.get(row["group"], []).append(figures[-1])
-        print(f"{row['group'] + '/' + row['name']:36}", *(f"{value:12.2f}" for value in figures))
-    if device != "gpu":
-        print("These are the simulator's times on small shapes, and say nothing of a GPU.")
-        return
-    for group, target in TARGETS.items():
-        mean, worst = statistics.geometric_mean(ratios[group]), min(ratios[group])
-        verdict = "met" if mean >= target else "MISSED"
-        print(f"{group}: {mean:.2f}x PyTorch, worst {worst:.2f}x; the aim, {target}x, is {verdict}")
+def main(device: str) -> None:
+    for row in csv.DictReader(sys.stdin, ["group", "name", "cell", *SIZES], delimiter="\t"):
+        microseconds = time_torch(row, "cuda" if device == "gpu" else "cpu")
+        print(f"{row['name']}\tpytorch\t{microseconds:.1f}", flush=True)
 
 
 if __name__ == "__main__":
