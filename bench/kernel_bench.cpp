@@ -185,7 +185,8 @@ void convolution(benchmark::State& state) {
                          {y.mutable_values<float>().data(), kPositions},
                          channels,
                          3 * channels,
-                         kPositions};
+                         kPositions,
+                         3 * channels};
   const Kernels& k = select_kernels();
   for ([[maybe_unused]] const auto iteration : state) k.correlate(work);
   report(state, 3 * channels * channels * kPositions, std::ssize(x.bytes()));

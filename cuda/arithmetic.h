@@ -66,6 +66,8 @@ RONDEL_KERNEL_CODE float evaluate(const kernels::Unary& f, float x) {
       return sqrtf(x);
     case Kind::kSquare:
       return x * x;
+    case Kind::kSwish:
+      return x * sigmoid(x);
     case Kind::kTanh:
       return tanhf(x);
     case Kind::kThresholdedRelu:

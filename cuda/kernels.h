@@ -314,10 +314,14 @@ class OpKernel {
   RONDEL_KERNEL_CODE float fold_row(int row, float neutral, const F& f, const Join& join) const {
     const View x = view(0);
     const int columns = op_.rows.columns;
+    const int spacing = op_.rows.spacing;
+    const int first =
+        spacing == 1 ? row * columns : row / spacing * spacing * columns + row % spacing;
     const auto share = [&](int lane) {
       float total = neutral;
       RONDEL_UNROLL_4
-      for (int i = lane; i < columns; i += kWarpLanes) total = join(total, f(x[row * columns + i]));
+      for (int i = lane; i < columns; i += kWarpLanes)
+        total = join(total, f(x[first + i * spacing]));
       return Floats<1>{{total}};
     };
     return Warp::fold(share, join).at[0];

@@ -91,6 +91,7 @@ struct RowsOp {
   int rows;
   int columns;
   float epsilon;
+  int spacing;  // Of a row's elements. Above 1, which only a sum takes, that many rows interleave.
 };
 
 // Operands: x, the weights, perhaps a bias, and the result. See ops::WindowAxis.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cuda/arithmetic.h"
+#include "primitives/axis_reduction.h"
 #include "primitives/elementwise.h"
 #include "primitives/fused_cell.h"
 #include "primitives/matmul.h"
@@ -67,6 +68,7 @@ class Translator {
     if (const auto* op = node_.as<ops::MatMul>()) return {matmul(*op)};
     if (const auto* op = node_.as<ops::FusedCell>()) return {cell(*op)};
     if (const auto* op = node_.as<ops::RowWise>()) return {rows(*op)};
+    if (const auto* op = node_.as<ops::AxisReduction>()) return {inner_sum(*op)};
     if (const auto* op = node_.as<ops::PlaneConvolution>()) return {convolution(*op)};
     if (const auto* op = node_.as<ops::UnaryMap>()) {
       const auto [kind, alpha, beta] = known_function(op->function);
@@ -225,10 +227,21 @@ class Translator {
     Instruction result{{.kind = Op::Kind::kRows,
                         .items = count,
                         .rows = {rows_kind(function.kind), count, narrow(op.columns(signature_)),
-                                 function.epsilon}}};
+                                 function.epsilon, 1}}};
     for (int i = 0; i < signature_.inputs(); ++i) result.uses.push_back(input(i));
     result.uses.push_back(output());
     return result;
+  }
+
+  [[nodiscard]] Instruction inner_sum(const ops::AxisReduction& op) const {
+    require(op.kind == kernels::BinaryKind::kAdd);
+    const kernels::Slabs slabs = ops::slabs_of(signature_.in(0).shape, op.axes);
+    const int count = narrow(signature_.out().elements());
+    return {{.kind = Op::Kind::kRows,
+             .items = count,
+             .rows = {op.is_mean ? RowsOp::Kind::kMean : RowsOp::Kind::kSum, count,
+                      narrow(slabs.length), 0, narrow(slabs.inner)}},
+            {input(0), output()}};
   }
 
   [[nodiscard]] Instruction convolution(const ops::PlaneConvolution& op) const {
@@ -240,7 +253,7 @@ class Translator {
     };
     const Shape& weights = signature_.in(1).shape;
     const int count = narrow(signature_.out().elements());
-    require(signature_.inputs() <= 3);
+    require(signature_.inputs() <= 3 && !op.pools);
     Instruction result{
         {.kind = Op::Kind::kConvolution,
          .has_bias = signature_.inputs() > 2,

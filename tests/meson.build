@@ -17,6 +17,7 @@ test(
     'kernels/emulated.cpp',
     'kernels/kernels_test.cpp',
     'kernels/narrow_test.cpp',
+    'kernels/planes_test.cpp',
     'model/backend_test.cpp',
     'model/model_test.cpp',
     'onnx/custom_test.cpp',

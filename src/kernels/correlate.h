@@ -43,12 +43,13 @@ class CorrelateKernel {
     Vec sums[kFilters][kVectors];
 #pragma GCC unroll 4
     for (int f = 0; f < kFilters; ++f) {
-      const Vec bias = V::splat(c.bias != nullptr ? c.bias[filter + f] : 0.0F);
+      const Vec bias = V::splat(c.bias != nullptr ? c.bias[(filter + f) * c.bias_stride] : 0.0F);
 #pragma GCC unroll 8
       for (int v = 0; v < kVectors; ++v) sums[f][v] = bias;
     }
     const Index taps = c.taps;
-    const float* weights = c.weights + filter * taps;
+    const Index weight_stride = c.weight_stride;
+    const float* weights = c.weights + filter * weight_stride;
     const float* x = c.x + position;
 #pragma GCC unroll 2
     for (Index tap = 0; tap < taps; ++tap) {
@@ -58,7 +59,7 @@ class CorrelateKernel {
       for (int v = 0; v < kVectors; ++v) inputs[v] = V::load(window + v * V::kLanes);
 #pragma GCC unroll 4
       for (int f = 0; f < kFilters; ++f) {
-        const Vec weight = V::splat(weights[f * taps + tap]);
+        const Vec weight = V::splat(weights[f * weight_stride + tap]);
 #pragma GCC unroll 8
         for (int v = 0; v < kVectors; ++v) sums[f][v] = V::mul_add(weight, inputs[v], sums[f][v]);
       }

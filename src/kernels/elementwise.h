@@ -29,6 +29,16 @@ template <class V, class F>
   V::store(y + last, end);
 }
 
+// Both give NaN if either operand is.
+template <class V, class Vec>
+[[gnu::always_inline]] inline Vec smaller(Vec a, Vec b) {
+  return V::if_nan(b, V::at_most(a, b));
+}
+template <class V, class Vec>
+[[gnu::always_inline]] inline Vec larger(Vec a, Vec b) {
+  return V::if_nan(b, V::at_least(a, b));
+}
+
 template <class V>
 class Elementwise {
  public:
@@ -45,40 +55,66 @@ class Elementwise {
         return map([](Vec v) { return v; });
       case UnaryKind::kAbs:
         return map([](Vec v) { return V::abs(v); });
+      case UnaryKind::kAcos:
+        return map([](Vec v) { return Math::acos(v); });
       case UnaryKind::kAffine:
         return map([=](Vec v) { return V::mul_add(v, alpha, beta); });
+      case UnaryKind::kAsin:
+        return map([](Vec v) { return Math::asin(v); });
+      case UnaryKind::kAtan:
+        return map([](Vec v) { return Math::atan(v); });
       case UnaryKind::kCeil:
         return map([](Vec v) { return V::ceil(v); });
       case UnaryKind::kClip:
         return map([=](Vec v) { return V::at_most(V::at_least(v, alpha), beta); });
+      case UnaryKind::kCos:
+        return map([](Vec v) { return Math::template sine<true>(v); });
       case UnaryKind::kElu:
         return map([=](Vec v) { return V::if_less(v, zero, alpha * (Math::exp(v) - one), v); });
+      case UnaryKind::kErf:
+        return map([](Vec v) { return Math::erf(v); });
       case UnaryKind::kExp:
         return map([](Vec v) { return Math::exp(v); });
       case UnaryKind::kFloor:
         return map([](Vec v) { return V::floor(v); });
+      case UnaryKind::kGelu:
+        return map([=](Vec v) {
+          return v * V::splat(0.5F) * (one + Math::erf(v * V::splat(0.707106781F)));
+        });
       case UnaryKind::kHardSigmoid:
         return map(hard_sigmoid);
       case UnaryKind::kHardSwish:
         return map([=](Vec v) { return v * hard_sigmoid(v); });
       case UnaryKind::kLeakyRelu:
         return map([=](Vec v) { return V::if_less(v, zero, v * alpha, v); });
+      case UnaryKind::kLog:
+        return map([](Vec v) { return Math::log(v); });
       case UnaryKind::kNeg:
         return map([](Vec v) { return v * V::splat(-1); });
       case UnaryKind::kReciprocal:
         return map([=](Vec v) { return one / v; });
       case UnaryKind::kRelu:
         return map([=](Vec v) { return V::at_least(v, zero); });
+      case UnaryKind::kRound:
+        return map([](Vec v) { return Math::round(v); });
       case UnaryKind::kScaledTanh:
         return map([=](Vec v) { return alpha * Math::tanh(beta * v); });
       case UnaryKind::kSigmoid:
         return map([](Vec v) { return Math::sigmoid(v); });
+      case UnaryKind::kSign:
+        return map([=](Vec v) { return V::if_less(zero, V::abs(v), V::copy_sign(one, v), v); });
+      case UnaryKind::kSin:
+        return map([](Vec v) { return Math::template sine<false>(v); });
+      case UnaryKind::kSoftplus:
+        return map([](Vec v) { return Math::softplus(v); });
       case UnaryKind::kSoftsign:
         return map([=](Vec v) { return v / (one + V::abs(v)); });
       case UnaryKind::kSqrt:
         return map([](Vec v) { return V::sqrt(v); });
       case UnaryKind::kSquare:
         return map([](Vec v) { return v * v; });
+      case UnaryKind::kSwish:
+        return map([](Vec v) { return Math::swish(v); });
       case UnaryKind::kTanh:
         return map([](Vec v) { return bounded_tanh(v); });
       case UnaryKind::kThresholdedRelu:
@@ -109,9 +145,9 @@ class Elementwise {
       case BinaryKind::kDiv:
         return map([](Vec u, Vec v) { return u / v; });
       case BinaryKind::kMin:
-        return map([](Vec u, Vec v) { return V::if_nan(v, V::at_most(u, v)); });
+        return map([](Vec u, Vec v) { return smaller<V>(u, v); });
       case BinaryKind::kMax:
-        return map([](Vec u, Vec v) { return V::if_nan(v, V::at_least(u, v)); });
+        return map([](Vec u, Vec v) { return larger<V>(u, v); });
       case BinaryKind::kPRelu:
         return map([](Vec u, Vec v) { return V::if_less(u, V::splat(0), u * v, u); });
     }

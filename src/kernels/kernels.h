@@ -130,32 +130,76 @@ struct Correlation {
   Out y{};
   Index filters = 0;
   Index taps = 0;
-  Index positions = 0;  // At least one vector.
+  Index positions = 0;      // At least one vector.
+  Index weight_stride = 0;  // From one filter to the next.
+  Index bias_stride = 1;
 };
+
+// y[c, r] = x[r, c] in each of some planes. It keeps every bit, so it serves any type of 4 bytes.
+struct Transposition {
+  In x{};
+  Out y{};
+  Index rows = 0;
+  Index columns = 0;
+  Index planes = 1;
+  Index x_plane_stride = 0;
+  Index y_plane_stride = 0;
+};
+
+// A dense [outer, length, inner], to be reduced along its middle axis to [outer, inner].
+struct Slabs {
+  const float* data = nullptr;
+  Index outer = 0;
+  Index length = 0;
+  Index inner = 0;
+  Range columns{};  // The part of `inner` to work on.
+};
+
+// Positions are counted in floats, which are exact this far.
+inline constexpr Index kLongestSearch = Index{1} << 24;
+
+// See windows.h.
+struct Depthwise;
+struct Epilogue;
+struct Pooling;
+struct WinogradTiles;
 
 enum class UnaryKind : std::uint8_t {
   kIdentity,
   kAbs,
+  kAcos,
   kAffine,  // alpha·x + beta
+  kAsin,
+  kAtan,
   kCeil,
   kClip,  // To [alpha, beta].
+  kCos,
   kElu,
+  kErf,
   kExp,
   kFloor,
+  kGelu,
   kHardSigmoid,  // alpha·x + beta, clipped to [0, 1].
   kHardSwish,    // x times that.
   kLeakyRelu,
+  kLog,
   kNeg,
   kReciprocal,
   kRelu,
+  kRound,       // Ties go to even.
   kScaledTanh,  // alpha·tanh(beta·x)
   kSigmoid,
+  kSign,
+  kSin,
+  kSoftplus,
   kSoftsign,
   kSqrt,
   kSquare,
+  kSwish,  // x·sigmoid(x)
   kTanh,
   kThresholdedRelu,
 };
+inline constexpr int kUnaryKinds = static_cast<int>(UnaryKind::kThresholdedRelu) + 1;
 
 struct Unary {
   UnaryKind kind = UnaryKind::kIdentity;
@@ -213,8 +257,20 @@ struct Kernels {
   void (*binary)(BinaryKind, const BinaryInput& a, const BinaryInput& b, Out y, Index rows,
                  Index columns) noexcept;
   void (*map_run)(const MapInstruction*, Index count, float* const* bases) noexcept;
-  // y[r] = scale · Σ x[r, c].
-  void (*sum_rows)(In x, float* y, float scale, Index rows, Index columns) noexcept;
+  // With kAdd, kMul, kMin or kMax, and then multiplied by `scale`.
+  void (*reduce)(BinaryKind, const Slabs& x, float scale, float* y) noexcept;
+  // Where the largest or least element, or NaN, first stands among 1 to kLongestSearch.
+  void (*find_extremes)(bool largest, const Slabs& x, Index* y) noexcept;
+  void (*transpose)(const Transposition&) noexcept;
+  void (*to_float16)(const float* x, std::uint16_t* y, Index count) noexcept;
+  void (*from_float16)(const std::uint16_t* x, float* y, Index count) noexcept;
+  void (*pool)(const Pooling&) noexcept;
+  // The maximum of each 2x2 of x. The extents are those of y.
+  void (*max_of_squares)(In x, Out y, Index rows, Index columns) noexcept;
+  void (*depthwise)(const Depthwise&) noexcept;
+  void (*winograd_input)(const float* x, const WinogradTiles&) noexcept;
+  // False if a sum was not finite. It has then spoilt its whole tile.
+  bool (*winograd_output)(const WinogradTiles&, const Epilogue&, float* y) noexcept;
   void (*softmax)(bool logarithm, In x, Out y, Index rows, Index columns) noexcept;
   void (*layer_norm)(const LayerNorm&, In x, Out y, Index rows, Index columns) noexcept;
   void (*cell_back)(const CellStepBack&) noexcept;

@@ -3,12 +3,18 @@
 #include "kernels/cells.h"
 #include "kernels/cells_back.h"
 #include "kernels/correlate.h"
+#include "kernels/depthwise.h"
 #include "kernels/elementwise.h"
+#include "kernels/float16.h"
 #include "kernels/gemm.h"
 #include "kernels/int8_gemm.h"
 #include "kernels/kernels.h"
 #include "kernels/outer_sum.h"
+#include "kernels/pool.h"
+#include "kernels/reduce.h"
 #include "kernels/row_statistics.h"
+#include "kernels/transpose.h"
+#include "kernels/winograd.h"
 
 namespace rondel::kernels {
 
@@ -28,7 +34,16 @@ constexpr Kernels make_kernels(const char* name, GemmFunction gemm_vnni = nullpt
           .unary = Elementwise<V>::unary,
           .binary = Elementwise<V>::binary,
           .map_run = Elementwise<V>::map_run,
-          .sum_rows = RowStatistics<V>::sum_rows,
+          .reduce = ReduceKernel<V>::reduce,
+          .find_extremes = ReduceKernel<V>::find_extremes,
+          .transpose = TransposeKernel<V>::run,
+          .to_float16 = Float16Kernel<V>::narrow,
+          .from_float16 = Float16Kernel<V>::widen,
+          .pool = PoolKernel<V>::run,
+          .max_of_squares = PoolKernel<V>::max_of_squares,
+          .depthwise = DepthwiseKernel<V>::run,
+          .winograd_input = WinogradKernel<V>::transform_input,
+          .winograd_output = WinogradKernel<V>::transform_output,
           .softmax = RowStatistics<V>::softmax,
           .layer_norm = RowStatistics<V>::layer_norm,
           .cell_back = CellBackKernel<V>::run,

@@ -10,13 +10,6 @@ namespace rondel::kernels {
 template <class V>
 class RowStatistics {
  public:
-  [[gnu::flatten]] static void sum_rows(In x, float* y, float scale, Index rows,
-                                        Index columns) noexcept {
-    for (Index row = 0; row < rows; ++row) {
-      y[row] = scale * sum(x.data + row * x.stride, columns, [](Vec v) { return v; });
-    }
-  }
-
   [[gnu::flatten]] static void softmax(bool logarithm, In x, Out y, Index rows,
                                        Index columns) noexcept {
     for (Index row = 0; row < rows; ++row) {

@@ -55,6 +55,38 @@ struct Native {
     return hn::IfThenElse(hn::FirstN(Tag{}, n), x, rest);
   }
 
+  // Some neighbouring lanes. A load touches no memory for the others, which it gives as zero.
+#if HWY_TARGET <= HWY_AVX2
+  using Lanes = hn::Mask<Tag>;
+  static Lanes lanes_between(Index begin, Index end) {
+    const auto first = [](Index n) {
+      return hn::FirstN(Tag{}, n < 0 ? 0 : (n < kLanes ? n : kLanes));
+    };
+    return hn::AndNot(first(begin), first(end));
+  }
+  static Vec load_lanes(const float* p, Lanes lanes) { return hn::MaskedLoad(lanes, Tag{}, p); }
+#else
+  using Lanes = Range;
+  static Lanes lanes_between(Index begin, Index end) { return {begin, end}; }
+  static Vec load_lanes(const float* p, Lanes lanes) {
+    float all[kLanes];
+    for (Index i = 0; i < kLanes; ++i) all[i] = i >= lanes.begin && i < lanes.end ? p[i] : 0;
+    return load(all);
+  }
+#endif
+
+  // Every other lane of a, then of b.
+#if HWY_TARGET == HWY_SCALAR
+  static Vec evens(Vec a, Vec /*b*/) { return a; }
+  static Vec odds(Vec /*a*/, Vec b) { return b; }
+#else
+  static Vec evens(Vec a, Vec b) { return hn::ConcatEven(Tag{}, b, a); }
+  static Vec odds(Vec a, Vec b) { return hn::ConcatOdd(Tag{}, b, a); }
+#endif
+  // The reverse of those.
+  static void store_pairs(float* p, Vec a, Vec b) { hn::StoreInterleaved2(a, b, Tag{}, p); }
+
+  static constexpr bool kFusesMulAdd = HWY_TARGET <= HWY_AVX2 || HWY_TARGET == HWY_NEON;
   static Vec mul_add(Vec a, Vec b, Vec c) { return hn::MulAdd(a, b, c); }
   static Vec if_less(Vec a, Vec b, Vec yes, Vec no) { return hn::IfThenElse(a < b, yes, no); }
   // Both keep a NaN in x. On x86 Min and Max give their second operand if either is NaN.
@@ -66,6 +98,8 @@ struct Native {
   static Vec at_least(Vec x, Vec bound) { return if_less(x, bound, bound, x); }
 #endif
   static Vec if_nan(Vec x, Vec no) { return hn::IfThenElse(hn::IsNaN(x), x, no); }
+  static bool any_less(Vec a, Vec b) { return !hn::AllFalse(Tag{}, a < b); }
+  static Vec copy_sign(Vec size, Vec sign) { return hn::CopySign(size, sign); }
   static Vec abs(Vec x) { return hn::Abs(x); }
   static Vec sqrt(Vec x) { return hn::Sqrt(x); }
   static Vec floor(Vec x) { return hn::Floor(x); }
@@ -74,6 +108,11 @@ struct Native {
   static Vec low_bits_as_exponent(Vec x) {
     return hn::BitCast(Tag{}, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>{}, x)));
   }
+  // A positive normal number is mantissa · 2^(biased exponent - 127), with the mantissa in [1, 2).
+  static Vec biased_exponent(Vec x) {
+    return hn::ConvertTo(Tag{}, hn::ShiftRight<23>(hn::BitCast(hn::RebindToSigned<Tag>{}, x)));
+  }
+  static Vec mantissa(Vec x) { return hn::Or(hn::AndNot(splat(__builtin_inff()), x), splat(1)); }
   static float sum(Vec x) { return hn::GetLane(hn::SumOfLanes(Tag{}, x)); }
   static float largest(Vec x) { return hn::GetLane(hn::MaxOfLanes(Tag{}, x)); }
 
@@ -93,6 +132,14 @@ struct Native {
     return hn::PromoteTo(Tag{}, hn::LoadU(hn::Rebind<hwy::float16_t, Tag>{},
                                           reinterpret_cast<const hwy::float16_t*>(p)));
   }
+  // Elsewhere Highway's conversions neither round to the nearest nor keep infinities.
+  static constexpr bool kConvertsFloat16 = HWY_TARGET <= HWY_AVX2;
+#if HWY_TARGET <= HWY_AVX2
+  static void store_f16(std::uint16_t* p, Vec x) {
+    const hn::Rebind<hwy::float16_t, Tag> halves;
+    hn::StoreU(hn::DemoteTo(halves, x), halves, reinterpret_cast<hwy::float16_t*>(p));
+  }
+#endif
   // Rounds to bytes from 0 to 255.
   static void store_levels(std::uint8_t* p, Vec x) {
     const hn::Rebind<std::uint8_t, Tag> bytes;

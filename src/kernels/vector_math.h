@@ -55,6 +55,122 @@ struct VectorMath {
     const Vec one = V::splat(1);
     return one / (one + exp(V::splat(0) - x));
   }
+
+  [[gnu::always_inline]] static Vec swish(Vec x) {
+    return x / (V::splat(1) + exp(V::splat(0) - x));
+  }
+
+  // Denormals count as zero.
+  [[gnu::always_inline]] static Vec log(Vec x) {
+    const Vec one = V::splat(1);
+    const Vec root = V::splat(1.41421356F);
+    const Vec wide = V::mantissa(x);
+    const Vec m = V::if_less(root, wide, wide * V::splat(0.5F), wide);
+    const Vec n = V::biased_exponent(x) - V::if_less(root, wide, V::splat(126), V::splat(127));
+    const Vec usual = V::mul_add(n, V::splat(0.693147181F), log_of_ratio((m - one) / (m + one)));
+    const Vec low =
+        V::if_less(x, V::splat(0), V::splat(__builtin_nanf("")), V::splat(-__builtin_inff()));
+    return V::if_less(x, V::splat(0x1p-126F), low,
+                      V::if_less(x, V::splat(__builtin_inff()), usual, x));
+  }
+
+  [[gnu::always_inline]] static Vec softplus(Vec x) {
+    const Vec fraction = exp(V::splat(0) - V::abs(x));
+    return V::at_least(x, V::splat(0)) + log_of_ratio(fraction / (fraction + V::splat(2)));
+  }
+
+  // A minimax rational fit up to 3.92, beyond which erf rounds to 1.
+  [[gnu::always_inline]] static Vec erf(Vec x) {
+    const Vec one = V::splat(1);
+    const Vec s = x * x;
+    const Vec fit = V::abs(x) *
+                    polynomial(s, 2.05008837e-6F, 2.84882932e-4F, 3.76562076e-3F, 5.2748736e-2F,
+                               0.190406546F, 1.12837911F) /
+                    polynomial(s, 3.80917372e-5F, 1.16253668e-3F, 1.4969225e-2F, 0.114109144F,
+                               0.502076149F, 1.0F);
+    return V::copy_sign(V::if_less(V::splat(3.92F * 3.92F), s, one, V::at_most(fit, one)), x);
+  }
+
+  // From 2^23 on a float has no fraction, so adding that rounds.
+  [[gnu::always_inline]] static Vec round(Vec x) {
+    const Vec whole = V::splat(0x1p23F);
+    return V::if_less(V::abs(x), whole, V::copy_sign(V::abs(x) + whole - whole, x), x);
+  }
+
+  // Takes the nearest zero of the function off x, with π in three parts. That is exact enough only
+  // with FMA and up to a bound, so other lanes go to the C library.
+  template <bool kIsCosine>
+  [[gnu::always_inline]] static Vec sine(Vec x) {
+    constexpr float kBound = V::kFusesMulAdd ? 3e5F : 0;
+    const Vec rounder = V::splat(0x1.8p23F);
+    const Vec inverse_pi = V::splat(0.318309886F);
+    const Vec size = V::abs(x);
+    const Vec whole =
+        kIsCosine ? V::floor(size * inverse_pi) : V::mul_add(size, inverse_pi, rounder) - rounder;
+    const Vec turns = kIsCosine ? whole + V::splat(0.5F) : whole;
+    Vec r = V::mul_add(turns, V::splat(-3.14159274F), size);
+    r = V::mul_add(turns, V::splat(8.74227766e-8F), r);
+    r = V::mul_add(turns, V::splat(3.43024902e-15F), r);
+    const Vec half = whole * V::splat(0.5F);
+    const Vec sign = kIsCosine ? V::splat(-1) : V::copy_sign(V::splat(1), x);
+    const Vec y = odd_series(r, 2.60017026e-6F, -1.98071585e-4F, 8.33303444e-3F, -0.166666584F) *
+                  V::if_less(V::floor(half), half, V::splat(0) - sign, sign);
+    if (!V::any_less(V::splat(kBound), size)) return clip(y, -1, 1);
+    float arguments[V::kLanes];
+    float results[V::kLanes];
+    V::store(arguments, x);
+    V::store(results, clip(y, -1, 1));
+    for (int i = 0; i < V::kLanes; ++i) {
+      if (__builtin_fabsf(arguments[i]) > kBound || !V::kFusesMulAdd)
+        results[i] = kIsCosine ? __builtin_cosf(arguments[i]) : __builtin_sinf(arguments[i]);
+    }
+    return V::load(results);
+  }
+
+  [[gnu::always_inline]] static Vec atan(Vec x) {
+    const Vec one = V::splat(1);
+    const Vec size = V::abs(x);
+    const Vec angle = odd_series(V::if_less(one, size, one / size, size), 2.92065949e-3F,
+                                 -1.63678053e-2F, 4.32116757e-2F, -7.55219994e-2F, 0.106659986F,
+                                 -0.14211054F, 0.199937727F, -0.333331527F);
+    return V::copy_sign(V::if_less(one, size, V::splat(kHalfPi) - angle, angle), x);
+  }
+
+  [[gnu::always_inline]] static Vec asin(Vec x) {
+    const Vec angle = reduced_asin(V::abs(x));
+    const Vec steep = V::mul_add(angle, V::splat(-2), V::splat(kHalfPi));
+    return V::copy_sign(V::if_less(V::splat(0.5F), V::abs(x), steep, angle), x);
+  }
+
+  [[gnu::always_inline]] static Vec acos(Vec x) {
+    const Vec angle = V::copy_sign(reduced_asin(V::abs(x)), x);
+    const Vec end = V::if_less(x, V::splat(0), V::splat(2 * kHalfPi), V::splat(0));
+    return V::if_less(V::splat(0.5F), V::abs(x), V::mul_add(angle, V::splat(2), end),
+                      V::splat(kHalfPi) - angle);
+  }
+
+ private:
+  static constexpr float kHalfPi = 1.57079633F;
+
+  // x + x³·polynomial(x²). The coefficients that it gets are minimax fits of the relative error.
+  template <class... Coefficients>
+  [[gnu::always_inline]] static Vec odd_series(Vec x, Coefficients... coefficients) {
+    const Vec s = x * x;
+    return V::mul_add(polynomial(s, coefficients...), x * s, x);
+  }
+
+  // log((1 + s) / (1 - s)), for s up to a third.
+  [[gnu::always_inline]] static Vec log_of_ratio(Vec s) {
+    return s * polynomial(s * s, 2.0F / 15, 2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5,
+                          2.0F / 3, 2.0F);
+  }
+
+  // asin(x) up to a half, and acos(x) / 2 above.
+  [[gnu::always_inline]] static Vec reduced_asin(Vec x) {
+    const Vec half = V::splat(0.5F);
+    return odd_series(V::if_less(half, x, V::sqrt(half - half * x), x), 4.21663018e-2F,
+                      2.41795286e-2F, 4.54703708e-2F, 7.49529771e-2F, 0.166667525F);
+  }
 };
 
 }  // namespace rondel::kernels

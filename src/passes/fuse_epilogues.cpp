@@ -3,6 +3,7 @@
 #include "passes/producers.h"
 #include "primitives/elementwise.h"
 #include "primitives/matmul.h"
+#include "primitives/plane_convolution.h"
 
 namespace rondel::passes {
 namespace {
@@ -20,10 +21,11 @@ class Fuser {
   void run() {
     for (Node& node : graph_.nodes) {
       if (is(&node, BinaryKind::kAdd)) fuse_bias(node);
-      if (is(&node, BinaryKind::kMul) || is(&node, BinaryKind::kDiv)) fuse_hard_swish(node);
+      if (is(&node, BinaryKind::kMul) || is(&node, BinaryKind::kDiv)) fuse_swish(node);
+      if (node.as<ops::Float16Cast>() != nullptr) skip_round_trip(node);
     }
     graph_.prune();
-    const Producers producers(graph_);  // A hard swish now reads its input once, not twice.
+    const Producers producers(graph_);  // A swish now reads its input once, not twice.
     for (Node& node : graph_.nodes) {
       if (node.as<ops::UnaryMap>() != nullptr) fuse_activation(producers, node);
     }
@@ -73,8 +75,8 @@ class Fuser {
     }
   }
 
-  // x · HardSigmoid(x), or x · Clip(x + a, 0, b) / b.
-  void fuse_hard_swish(Node& last) const {
+  // x · Sigmoid(x), x · HardSigmoid(x), or x · Clip(x + a, 0, b) / b.
+  void fuse_swish(Node& last) const {
     const bool divides = is(&last, BinaryKind::kDiv);
     const Node* multiply = divides ? sole(last.inputs[0], BinaryKind::kMul) : &last;
     for (int side = 0; side < 2 && multiply != nullptr; ++side) {
@@ -91,12 +93,21 @@ class Fuser {
           continue;
         f = {UnaryKind::kHardSwish, 1 / f.beta, *shift / f.beta};
       } else {
-        if (f.kind != UnaryKind::kHardSigmoid || gate->inputs[0] != x) continue;
-        f.kind = UnaryKind::kHardSwish;
+        const bool is_hard = f.kind == UnaryKind::kHardSigmoid;
+        if ((!is_hard && f.kind != UnaryKind::kSigmoid) || gate->inputs[0] != x) continue;
+        f.kind = is_hard ? UnaryKind::kHardSwish : UnaryKind::kSwish;
       }
       last = {last.label, std::make_shared<ops::UnaryMap>(f), {x}, last.outputs, last.annotation};
       return;
     }
+  }
+
+  // Of three conversions in a row the last two undo each other, as at a float16 output.
+  void skip_round_trip(Node& cast) const {
+    const Node* second = producers_.sole<ops::Float16Cast>(cast.inputs[0]);
+    if (second == nullptr) return;
+    if (const Node* first = producers_.sole<ops::Float16Cast>(second->inputs[0]))
+      cast.inputs = first->inputs;
   }
 
   static void fuse_activation(const Producers& producers, Node& unary) {
@@ -107,6 +118,10 @@ class Fuser {
     const auto* product = before->as<ops::MatMul>();
     if (fused->activation.kind != UnaryKind::kIdentity || (product != nullptr && product->has_mask))
       return;
+    if (const auto* convolution = before->as<ops::PlaneConvolution>();
+        convolution != nullptr && convolution->pools) {
+      return;
+    }
     fused->activation = unary.as<ops::UnaryMap>()->function;
     unary = {before->label, fused, before->inputs, unary.outputs, before->annotation};
   }

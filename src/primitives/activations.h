@@ -17,7 +17,6 @@ ValueId round_to_even(Builder& b, ValueId x);
 ValueId absolute(Builder& b, ValueId x);
 
 ValueId negative(Builder& b, ValueId x);
-ValueId error_function(Builder& b, ValueId x);
 // 1 / sqrt(x + epsilon).
 ValueId inverse_root(Builder& b, ValueId x, float epsilon);
 

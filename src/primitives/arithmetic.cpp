@@ -62,7 +62,7 @@ void differentiate_remainder(Backward& d) {
   d.give(1, multiply(b, d.gradient(), times));
 }
 
-// The exponent is float64. It has a gradient only where the base is positive: the 2 of a square is
+// The exponent has a gradient only where the base is positive: the 2 of a square is
 // often an initializer, and a NaN there would spoil an update of all the weights.
 void differentiate_power(Backward& d) {
   Builder& b = d.b;
@@ -74,7 +74,7 @@ void differentiate_power(Backward& d) {
   const ValueId by_exponent =
       where(b, less(b, zero, x), multiply(b, d.out(), logarithm(b, x)), zero);
   d.give(0, multiply(b, d.gradient(), by_base));
-  d.give(1, cast(b, multiply(b, d.gradient(), by_exponent), DType::kFloat64));
+  d.give(1, cast(b, multiply(b, d.gradient(), by_exponent), b.dtype(d.in(1))));
 }
 
 void differentiate_where(Backward& d) {
@@ -141,7 +141,12 @@ ValueId power(Builder& b, ValueId x, ValueId exponent) {
     const auto fixed = b.scalar_of(cast(b, exponent, DType::kFloat32));
     if (fixed == 2) return apply(b, {UnaryKind::kSquare}, x);
     if (fixed == 3) return multiply(b, apply(b, {UnaryKind::kSquare}, x), x);
+    if (fixed == -1) return apply(b, {UnaryKind::kReciprocal}, x);
     if (fixed == 0.5) return apply(b, {UnaryKind::kSqrt}, x);
+  }
+  if (b.dtype(x) == DType::kFloat32 && b.dtype(exponent) == DType::kFloat32) {
+    return apply(b, scalar_row<scalar::Power, float, float>, {x, exponent}, DType::kFloat32,
+                 differentiate_power);
   }
   const auto row = []<class T>(T) -> ScalarMap::Row {
     return scalar_row<scalar::Power, T, double>;

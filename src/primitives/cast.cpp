@@ -1,6 +1,7 @@
 #include "primitives/cast.h"
 
 #include "primitives/backward.h"
+#include "primitives/cost.h"
 #include "primitives/elementwise.h"
 
 namespace rondel::ops {
@@ -17,10 +18,6 @@ struct ToHalf {
   Half operator()(double x) const noexcept { return Half(x); }
 };
 
-struct FromHalf {
-  float operator()(Half x) const noexcept { return static_cast<float>(x); }
-};
-
 // Integers have a gradient only if they are levels of a quantised signal.
 void differentiate_cast(Backward& d) {
   const DType from = d.b.dtype(d.in());
@@ -30,14 +27,28 @@ void differentiate_cast(Backward& d) {
 
 }  // namespace
 
+Kernel Float16Cast::compile(const Signature& node, const Target& target) const {
+  const Index count = node.out().elements();
+  const auto run = [count, &table = target.kernels, narrows = node.out().dtype == DType::kFloat16](
+                       const Call& call, Index step) {
+    if (narrows)
+      return table.to_float16(call.in<float>(0, step), call.out<std::uint16_t>(0, step), count);
+    table.from_float16(call.in<std::uint16_t>(0, step), call.out<float>(0, step), count);
+  };
+  return {.run = each_step(run), .step_ns = cost::map_ns(count)};
+}
+
+void Float16Cast::differentiate(Backward& d) const { differentiate_cast(d); }
+
 ValueId cast(Builder& b, ValueId x, DType dtype) {
   if (b.dtype(x) == dtype) return x;
   if (b.dtype(x) == DType::kFloat16)
-    return cast(b, apply(b, scalar_row<FromHalf, Half>, {x}, DType::kFloat32, differentiate_cast),
-                dtype);
+    return cast(b, b.emit(Float16Cast{}, {x}, {DType::kFloat32, b.shape(x)}), dtype);
+  // Through float32 a double would be rounded twice. An integer that it rounds overflows anyway.
+  if (dtype == DType::kFloat16 && b.dtype(x) == DType::kFloat64)
+    return apply(b, scalar_row<ToHalf, double>, {x}, dtype, differentiate_cast);
   if (dtype == DType::kFloat16)
-    return apply(b, scalar_row<ToHalf, double>, {cast(b, x, DType::kFloat64)}, dtype,
-                 differentiate_cast);
+    return b.emit(Float16Cast{}, {cast(b, x, DType::kFloat32)}, {dtype, b.shape(x)});
   const ScalarMap::Row row = visit_dtype(b.dtype(x), [&]<class From>(From) -> ScalarMap::Row {
     if (dtype == DType::kBool) return scalar_row<IsNonZero, From>;
     return visit_dtype(

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+#include <cstdint>
 #include <limits>
 #include <type_traits>
 
@@ -15,10 +17,21 @@ struct Convert {
   To operator()(From x) const noexcept {
     if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
       using Limits = std::numeric_limits<To>;
-      if (x >= static_cast<From>(Limits::max())) return Limits::max();
-      if (!(x > static_cast<From>(Limits::min()))) return x == x ? Limits::min() : 0;
+      if constexpr (sizeof(To) == 8) {  // No vector converts to these before AVX-512.
+        if (x > static_cast<From>(Limits::min()) && x < static_cast<From>(Limits::max()))
+          return static_cast<To>(x);
+      }
+      // Without branches, so that a loop over this gets vectors.
+      const bool is_high = x >= static_cast<From>(Limits::max());
+      const bool is_low = x <= static_cast<From>(Limits::min());
+      using Bits = std::conditional_t<sizeof(From) == 4, std::int32_t, std::int64_t>;
+      const Bits is_inside =
+          -Bits{x < static_cast<From>(Limits::max())} & -Bits{x > static_cast<From>(Limits::min())};
+      const auto inside = static_cast<To>(std::bit_cast<From>(std::bit_cast<Bits>(x) & is_inside));
+      return static_cast<To>(inside | (is_high ? Limits::max() : 0) | (is_low ? Limits::min() : 0));
+    } else {
+      return static_cast<To>(x);
     }
-    return static_cast<To>(x);
   }
 };
 

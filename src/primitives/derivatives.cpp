@@ -1,5 +1,7 @@
 #include "primitives/derivatives.h"
 
+#include <numbers>
+
 #include "primitives/activations.h"
 #include "primitives/arithmetic.h"
 #include "primitives/backward.h"
@@ -18,6 +20,9 @@ ValueId unary_slope(Builder& b, const kernels::Unary& f, ValueId x, ValueId y) {
   const auto line = [&](ValueId v, float alpha, float beta) {
     return unary(b, {kAffine, alpha, beta}, v);
   };
+  const auto bell = [&](float rate) {
+    return unary(b, {kExp}, line(unary(b, {kSquare}, x), -rate, 0));
+  };
   const auto above = [&](ValueId v, double bound, ValueId yes, ValueId no) {
     return where(b, less(b, number(bound), v), yes, no);
   };
@@ -29,14 +34,30 @@ ValueId unary_slope(Builder& b, const kernels::Unary& f, ValueId x, ValueId y) {
       return number(1);
     case kAbs:
       return above(x, 0, number(1), where(b, less(b, x, number(0)), number(-1), number(0)));
+    case kAcos:
+    case kAsin:
+      return divide(b, number(f.kind == kAsin ? 1 : -1),
+                    unary(b, {kSqrt}, multiply(b, line(x, -1, 1), line(x, 1, 1))));
+    case kAtan:
+      return unary(b, {kReciprocal}, line(unary(b, {kSquare}, x), 1, 1));
     case kAffine:
       return number(f.alpha);
     case kClip:
       return where(b, equal(b, x, y), number(1), number(0));
+    case kCos:
+      return unary(b, {kNeg}, unary(b, {kSin}, x));
+    case kErf:
+      return multiply(b, bell(1), number(2 * std::numbers::inv_sqrtpi));
     case kElu:
       return above(x, 0, number(1), line(y, 1, f.alpha));
     case kExp:
       return y;
+    case kGelu: {
+      const double root = std::numbers::sqrt2 / 2;
+      const ValueId density = multiply(b, bell(0.5F), number(root * std::numbers::inv_sqrtpi));
+      return add(b, line(unary(b, {kErf}, multiply(b, x, number(root))), 0.5F, 0.5F),
+                 multiply(b, x, density));
+    }
     case kHardSigmoid:
       return unless_clipped(y, number(f.alpha));
     case kHardSwish: {
@@ -45,6 +66,8 @@ ValueId unary_slope(Builder& b, const kernels::Unary& f, ValueId x, ValueId y) {
     }
     case kLeakyRelu:
       return above(x, 0, number(1), number(f.alpha));
+    case kLog:
+      return unary(b, {kReciprocal}, x);
     case kNeg:
       return number(-1);
     case kReciprocal:
@@ -57,18 +80,26 @@ ValueId unary_slope(Builder& b, const kernels::Unary& f, ValueId x, ValueId y) {
     }
     case kSigmoid:
       return multiply(b, y, line(y, -1, 1));
+    case kSin:
+      return unary(b, {kCos}, x);
+    case kSoftplus:
+      return unary(b, {kSigmoid}, x);
     case kSoftsign:
       return unary(b, {kSquare}, line(unary(b, {kAbs}, y), -1, 1));
     case kSqrt:
       return divide(b, number(0.5), y);
     case kSquare:
       return line(x, 2, 0);
+    case kSwish:
+      return add(b, y, multiply(b, unary(b, {kSigmoid}, x), line(y, -1, 1)));
     case kTanh:
       return line(unary(b, {kSquare}, y), -1, 1);
     case kThresholdedRelu:
       return above(x, f.alpha, number(1), number(0));
     case kCeil:
     case kFloor:
+    case kRound:
+    case kSign:
       break;
   }
   return kAbsent;

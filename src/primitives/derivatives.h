@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cmath>
-#include <numbers>
 
 #include "primitives/primitive.h"
 
@@ -16,18 +15,12 @@ void differentiate_unary(Backward& d, const kernels::Unary& f);
 
 namespace slope_of {
 
-inline double acos(double x) { return -1 / std::sqrt(1 - x * x); }
 inline double acosh(double x) { return 1 / std::sqrt(x * x - 1); }
-inline double asin(double x) { return -acos(x); }
 inline double asinh(double x) { return 1 / std::hypot(x, 1.0); }
-inline double atan(double x) { return 1 / (1 + x * x); }
 inline double atanh(double x) { return 1 / (1 - x * x); }
-inline double cos(double x) { return -std::sin(x); }
 inline double cosh(double x) { return std::sinh(x); }
-inline double erf(double x) { return 2 * std::numbers::inv_sqrtpi * std::exp(-x * x); }
 inline double expm1(double x) { return std::exp(x); }
 inline double log1p(double x) { return 1 / (1 + x); }
-inline double sin(double x) { return std::cos(x); }
 inline double sinh(double x) { return std::cosh(x); }
 inline double tan(double x) { return 1 + std::tan(x) * std::tan(x); }
 

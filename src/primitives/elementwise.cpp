@@ -1,5 +1,10 @@
 #include "primitives/elementwise.h"
 
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
 #include "primitives/cost.h"
 #include "sched/gang.h"
 
@@ -52,14 +57,66 @@ Kernel map_planes(const Signature& node, Nest nest, double step_ns, kernels::Pla
   return kernel;
 }
 
+// Calls a ScalarMap's function on long rows. An input that repeats one element is first written
+// out, so that the function always meets its fast case of dense inputs.
+class DenseRows {
+ public:
+  static constexpr Index kLeastColumns = 32;
+
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): `copies_` is written before it is read.
+  DenseRows(ScalarMap::Row row, int inputs, const Nest::Offsets& sizes,
+            const Nest::Offsets& strides) noexcept
+      : row_(row), inputs_(inputs), sizes_(sizes), strides_(strides) {}
+
+  void run(std::array<const std::byte*, 3> from, std::byte* to, Index columns) {
+    static constexpr std::array<Index, 3> kDense{1, 1, 1};
+    for (int i = 0; i < inputs_; ++i) {
+      if (strides_[i] == 0) from[i] = repeated(i, from[i], std::min(columns, kPiece));
+    }
+    for (Index done = 0; done < columns; done += kPiece) {
+      const Index count = std::min(columns - done, kPiece);
+      row_(from.data(), kDense.data(), to + done * sizes_[inputs_], count);
+      for (int i = 0; i < inputs_; ++i) from[i] += count * strides_[i] * sizes_[i];
+    }
+  }
+
+ private:
+  static constexpr Index kPiece = 512;
+
+  const std::byte* repeated(int input, const std::byte* element, Index count) noexcept {
+    std::byte* copies = copies_[input].data();
+    if (std::exchange(sources_[input], element) == element) return copies;
+    visit_element_size(sizes_[input], [&]<class T>(T value) {
+      std::memcpy(&value, element, sizeof value);
+      for (Index i = 0; i < count; ++i)
+        std::memcpy(copies + i * sizeof value, &value, sizeof value);
+    });
+    return copies;
+  }
+
+  alignas(64) std::array<std::array<std::byte, kPiece * 8>, 3> copies_;
+  std::array<const std::byte*, 3> sources_{};
+  ScalarMap::Row row_;
+  int inputs_;
+  const Nest::Offsets& sizes_;
+  const Nest::Offsets& strides_;
+};
+
 }  // namespace
+
+bool runs_dense_rows() noexcept {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx2");
+#else
+  return true;
+#endif
+}
 
 double unary_ns(const kernels::Unary& function, Index elements) noexcept {
   using enum kernels::UnaryKind;
-  const kernels::UnaryKind kind = function.kind;
-  const bool slow = kind == kElu || kind == kExp || kind == kScaledTanh || kind == kSigmoid ||
-                    kind == kSqrt || kind == kTanh;
-  return cost::map_ns(elements, slow ? 14 : 3);
+  constexpr std::array kSlow{kAcos, kAsin,       kAtan,    kCos, kElu,      kErf,  kExp,   kGelu,
+                             kLog,  kScaledTanh, kSigmoid, kSin, kSoftplus, kSqrt, kSwish, kTanh};
+  return cost::map_ns(elements, std::ranges::count(kSlow, function.kind) > 0 ? 14 : 3);
 }
 
 Kernel UnaryMap::compile(const Signature& node, const Target& target) const {
@@ -94,17 +151,21 @@ Kernel ScalarMap::compile(const Signature& node, const Target& /*target*/) const
   sizes[inputs] = node.out().element_bytes();
   const auto run = [nest = broadcast_loops(node), row = row_, inputs, sizes](const Call& call,
                                                                              Index step) {
+    const Nest::Offsets& strides = nest.columns().strides;
+    const bool repeats = nest.columns().extent >= DenseRows::kLeastColumns &&
+                         std::count(strides.begin(), strides.begin() + inputs, 0) > 0;
+    DenseRows dense(row, inputs, sizes, strides);
     nest.for_each([&](const Nest::Offsets& at, Index rows, Index columns) {
       for (Index r = 0; r < rows; ++r) {
         const auto offset = [&](int i) { return (at[i] + r * nest.rows().strides[i]) * sizes[i]; };
         std::array<const std::byte*, 3> from{};
         for (int i = 0; i < inputs; ++i) from[i] = call.in<std::byte>(i, step) + offset(i);
-        row(from.data(), nest.columns().strides.data(),
-            call.out<std::byte>(0, step) + offset(inputs), columns);
+        std::byte* to = call.out<std::byte>(0, step) + offset(inputs);
+        repeats ? dense.run(from, to, columns) : row(from.data(), strides.data(), to, columns);
       }
     });
   };
-  return {.run = each_step(run), .step_ns = cost::map_ns(node.out().elements(), 40)};
+  return {.run = each_step(run), .step_ns = cost::map_ns(node.out().elements(), 16)};
 }
 
 ValueId apply(Builder& b, const kernels::Unary& function, ValueId x) {

@@ -32,6 +32,12 @@ struct BinaryMap final : Elementwise {
   kernels::BinaryKind kind;
 };
 
+// Between float32 and float16, either way.
+struct Float16Cast final : Elementwise {
+  [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
+  void differentiate(Backward& d) const override;
+};
+
 // On any types, with up to three inputs, through a function for one row.
 class ScalarMap final : public Elementwise {
  public:
@@ -52,12 +58,26 @@ class ScalarMap final : public Elementwise {
   GradientRule gradient_;
 };
 
+// The compiler gives this loop vectors. Those of x86-64's baseline cannot compare 64 bits or narrow
+// integers, so there it needs AVX2. That has no FMA, and so gives the bits of the loop below.
+template <class F, class Out, class... In>
+#ifdef __x86_64__
+[[gnu::target("avx2")]]
+#endif
+void dense_row(Index count, Out* to, const In*... from) {
+  for (Index i = 0; i < count; ++i) to[i] = F{}(from[i]...);
+}
+
+[[nodiscard]] bool runs_dense_rows() noexcept;
+
 // The Row that applies a function object F to elements of the types In.
 template <class F, class... In>
 void scalar_row(const std::byte* const* inputs, const Index* strides, std::byte* output,
                 Index count) {
   [&]<std::size_t... kInput>(std::index_sequence<kInput...>) {
     auto* to = reinterpret_cast<std::invoke_result_t<F, In...>*>(output);
+    if (count >= 16 && ((strides[kInput] == 1) && ...) && runs_dense_rows())
+      return dense_row<F>(count, to, reinterpret_cast<const In*>(inputs[kInput])...);
     for (Index i = 0; i < count; ++i) {
       to[i] = F{}(reinterpret_cast<const In*>(inputs[kInput])[i * strides[kInput]]...);
     }

@@ -1,6 +1,7 @@
 #include "primitives/fourier_transform.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "primitives/cast.h"
 #include "primitives/cost.h"
@@ -32,6 +33,7 @@ struct TransformRows final : Primitive {
         for (Index row = share.begin; row < share.end; ++row) {
           load(call.in<double>(0, step) + row * from.samples * from.parts, from, data);
           fourier->transform(data);
+          if (from.parts == 1 && !inverse) settle_real_bins(data);
           store(data, to, call.out<double>(0, step) + row * to.samples * to.parts);
         }
       });
@@ -56,6 +58,15 @@ struct TransformRows final : Primitive {
       if (half_given && i > 0) data[length - i] = {from[0], imaginary};
       data[i] = {from[0], inverse ? -imaginary : imaginary};
     }
+  }
+
+  // The first and the middle bin of a real signal are real, so a negative one lies on the cut of
+  // the phase, where rounding noise would choose between π and -π. Models are trained with the π of
+  // an imaginary part of +0, but the atan2 that PyTorch exports gives π only above 0. The least
+  // normal float gives π with both.
+  void settle_real_bins(Fourier::Complex* data) const noexcept {
+    for (const Index bin : {Index{0}, length % 2 == 0 ? length / 2 : 0})
+      data[bin].imag(data[bin].real() < 0 ? std::numeric_limits<float>::min() : 0);
   }
 
   void store(const Fourier::Complex* data, Row row, double* to) const noexcept {

@@ -126,8 +126,8 @@ class Rearrange final : public Movement {
 
 }  // namespace
 
-Kernel Movement::compile(const Signature& node, const Target& /*target*/) const {
-  return compile_moves(moves(node), node.out().element_bytes());
+Kernel Movement::compile(const Signature& node, const Target& target) const {
+  return compile_moves(moves(node), node.out().element_bytes(), target.kernels);
 }
 
 std::optional<Index> Movement::view_offset(const Signature& node) const {

@@ -20,6 +20,7 @@ class Nest {
   // `strides` has a list for each operand.
   Nest(const Shape& extents, const std::vector<Shape>& strides);
 
+  [[nodiscard]] const std::vector<Axis>& axes() const noexcept { return axes_; }
   [[nodiscard]] const Axis& rows() const noexcept { return axes_[axes_.size() - 2]; }
   [[nodiscard]] const Axis& columns() const noexcept { return axes_.back(); }
   [[nodiscard]] bool is_one_row() const noexcept { return axes_.size() == 2 && rows().extent == 1; }

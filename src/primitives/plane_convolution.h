@@ -5,12 +5,8 @@
 
 namespace rondel::ops {
 
-// Convolution with its vectors along the output's positions. Inputs: x of [images, channels, ...],
-// weights of [filters, channels / groups, ...], and perhaps a bias of [filters].
-//
-// Each channel is staged as padded planes, one for each phase of the stride, so that a tap is a
-// fixed offset from the output's position. The planes are then treated as flat, and the outputs
-// that fall in the padding are dropped. Nothing is staged or dropped where nothing needs to be.
+// Convolution of float32 on one or two axes. Inputs: x of [images, channels, ...], weights of
+// [filters, channels / groups, ...], and perhaps a bias of [filters].
 struct PlaneConvolution final : ActivatedPrimitive {
   PlaneConvolution(const Window& w, Index group_count) : window(w), groups(group_count) {}
 
@@ -21,6 +17,7 @@ struct PlaneConvolution final : ActivatedPrimitive {
 
   Window window;
   Index groups;
+  bool pools = false;  // After the activation, only the maximum of each whole 2x2 is kept.
 };
 
 }  // namespace rondel::ops

@@ -1,55 +1,28 @@
 #include "primitives/plane_pool.h"
 
 #include <algorithm>
-#include <limits>
+#include <vector>
 
+#include "primitives/convolution_kernels.h"
 #include "primitives/cost.h"
-#include "primitives/scalar_functions.h"
 #include "sched/gang.h"
 
 namespace rondel::ops {
 namespace {
 
-// Combines every tap into one row of outputs. A tap at a time, so the inner loop has no bounds.
-template <class Combine>
-void pool_row(const float* plane, const Window& window, Index row, float neutral, float* to) {
-  const auto& [down, across] = window;
-  std::fill_n(to, across.output, neutral);
-  const Range tap_rows = down.taps_within(row, 0, down.input);
-  for (Index tap = 0; tap < across.taps; ++tap) {
-    const Range inside = across.outputs_inside(tap);
-    for (Index tap_row = tap_rows.begin; tap_row < tap_rows.end; ++tap_row) {
-      const Index start =
-          (row * down.stride + tap_row * down.dilation - down.pad_front) * across.input +
-          tap * across.dilation - across.pad_front;
-      for (Index i = inside.begin; i < inside.end; ++i) {
-        to[i] = Combine{}(to[i], plane[start + i * across.stride]);
-      }
-    }
-  }
-}
-
-// finish(row number, row) completes each row.
-template <class Combine, class Finish>
-Kernel pool_planes(const Signature& node, const Window& window, float neutral, Finish finish) {
-  const Index planes = product(node.out().shape, 0, 2);
-  const double step_ns = cost::map_ns(node.out().elements(), 24) *
-                         static_cast<double>(window[0].taps * window[1].taps);
-  const auto run = [=](const Call& call, Index step) {
-    const int parts = cost::parts_for(step_ns, call.threads);
-    sched::run_parts(parts, [&](int part) {
-      const Range share = share_of(planes, part, parts);
-      float* to = call.out<float>(0, step) + share.begin * window[0].output * window[1].output;
-      for (Index plane = share.begin; plane < share.end; ++plane) {
-        const float* from = call.in<float>(0, step) + plane * window[0].input * window[1].input;
-        for (Index row = 0; row < window[0].output; ++row, to += window[1].output) {
-          pool_row<Combine>(from, window, row, neutral, to);
-          finish(row, to);
-        }
-      }
-    });
+// For each output, and then for the lanes of the last vector. Only those at the ends differ.
+std::vector<float> tap_counts(const WindowAxis& axis, bool with_padding, Index lanes) {
+  std::vector<float> counts(round_up(axis.output, lanes), static_cast<float>(axis.taps));
+  const auto is_cut = [&](Index at) {
+    const Index count = counted_taps(axis, at, with_padding);
+    counts[at] = static_cast<float>(count);
+    return count < axis.taps;
   };
-  return Kernel{.run = each_step(run), .step_ns = step_ns};
+  Index first = 0;
+  while (first < axis.output && is_cut(first)) ++first;
+  Index last = axis.output - 1;
+  while (last > first && is_cut(last)) --last;
+  return counts;
 }
 
 }  // namespace
@@ -61,19 +34,43 @@ Index counted_taps(const WindowAxis& axis, Index at, bool with_padding) noexcept
       .size();
 }
 
-Kernel PlanePool::compile(const Signature& node, const Target& /*target*/) const {
-  const Window own = window;
-  if (kind == Kind::kMax) {
-    return pool_planes<scalar::Max>(node, own, -std::numeric_limits<float>::infinity(),
-                                    [](Index, float*) {});
+Kernel PlanePool::compile(const Signature& node, const Target& target) const {
+  constexpr Index kBandFloats = 2048;
+  const WindowAxis& down = window[0];
+  const WindowAxis& across = window[1];
+  const Index lanes = target.kernels.lanes;
+  const Index planes = product(node.out().shape, 0, 2);
+  kernels::Pooling form{.down = sliding(down), .across = sliding(across)};
+  form.pitch = pooling_pitch(form.across, lanes);
+  form.band = std::max<Index>(1, std::min(kBandFloats / form.pitch, planes * down.output));
+  std::vector<float> row_counts;
+  std::vector<float> column_counts;
+  if (kind != Kind::kMax) {
+    row_counts = tap_counts(down, kind == Kind::kAverageWithPadding, 1);
+    column_counts = tap_counts(across, kind == Kind::kAverageWithPadding, lanes);
   }
-  const auto divide = [own, with_padding = kind == Kind::kAverageWithPadding](Index row,
-                                                                              float* sums) {
-    const Index tap_rows = counted_taps(own[0], row, with_padding);
-    for (Index i = 0; i < own[1].output; ++i)
-      sums[i] /= static_cast<float>(tap_rows * counted_taps(own[1], i, with_padding));
+  const double step_ns = cost::map_ns(planes * down.output * (across.input + 64), 2) *
+                         static_cast<double>(down.taps + across.taps);
+  const int max_parts = cost::parts_for(step_ns, std::min<Index>(target.threads, planes));
+  const Index thread_floats = round_up((form.band + 1) * form.pitch, 16);
+  const auto run = [=, row_counts = std::move(row_counts), column_counts = std::move(column_counts),
+                    pool = target.kernels.pool](const Call& call, Index step) {
+    const int parts = std::min(call.threads, max_parts);
+    sched::run_parts(parts, [&](int part) {
+      const Range share = share_of(planes, part, parts);
+      kernels::Pooling own = form;
+      own.x = call.in<float>(0, step) + share.begin * form.down.input * form.across.input;
+      own.y = call.out<float>(0, step) + share.begin * form.down.output * form.across.output;
+      own.planes = share.size();
+      own.row_counts = row_counts.empty() ? nullptr : row_counts.data();
+      own.column_counts = row_counts.empty() ? nullptr : column_counts.data();
+      own.scratch = call.scratch_floats() + part * thread_floats;
+      pool(own);
+    });
   };
-  return pool_planes<scalar::Add>(node, own, 0, divide);
+  return {.run = each_step(run),
+          .scratch_bytes = max_parts * thread_floats * kFloatBytes,
+          .step_ns = step_ns};
 }
 
 }  // namespace rondel::ops

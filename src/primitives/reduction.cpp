@@ -1,37 +1,25 @@
 #include "primitives/reduction.h"
 
-#include <array>
-#include <limits>
+#include <algorithm>
 
 #include "primitives/activations.h"
 #include "primitives/arithmetic.h"
+#include "primitives/axis_reduction.h"
 #include "primitives/backward.h"
-#include "primitives/cost.h"
+#include "primitives/cast.h"
 #include "primitives/movement.h"
-#include "primitives/scalar_functions.h"
-#include "sched/gang.h"
 
 namespace rondel::ops {
 namespace {
+
+using kernels::BinaryKind;
 
 class FloatSum final : public RowWise {
  public:
   FloatSum(Index first_axis, bool mean) : RowWise(first_axis), mean_(mean) {}
 
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override {
-    const Index length = columns(node);
-    const Index count = rows(node);
-    const float scale = mean_ ? 1 / static_cast<float>(length) : 1;
-    const double step_ns = cost::map_ns(count * (length + 64), 2);
-    const auto run = [=, sum_rows = target.kernels.sum_rows](const Call& call, Index step) {
-      const int parts = cost::parts_for(step_ns, call.threads);
-      sched::run_parts(parts, [&](int part) {
-        const Range share = share_of(count, part, parts);
-        sum_rows({call.in<float>(0, step) + share.begin * length, length},
-                 call.out<float>(0, step) + share.begin, scale, share.size(), length);
-      });
-    };
-    return {.run = each_step(run), .step_ns = step_ns};
+    return AxisReduction(BinaryKind::kAdd, mean_, row_axes(node)).compile(node, target);
   }
 
   [[nodiscard]] RowFunction function() const override {
@@ -49,49 +37,22 @@ class FloatSum final : public RowWise {
   bool mean_;
 };
 
-// What F gives for an empty row.
-template <class F, class T>
-T neutral(DType dtype) {
-  using Limits = std::numeric_limits<T>;
-  if (std::is_same_v<F, scalar::Max>)
-    return Limits::has_infinity ? -Limits::infinity() : Limits::min();
-  if (std::is_same_v<F, scalar::Min> && dtype != DType::kBool) {
-    return Limits::has_infinity ? Limits::infinity() : Limits::max();
-  }
-  return std::is_same_v<F, scalar::Add> ? 0 : 1;
-}
-
-template <class F>
+template <BinaryKind kKind>
 class Fold final : public RowWise {
  public:
   using RowWise::RowWise;
 
-  [[nodiscard]] Kernel compile(const Signature& node, const Target& /*target*/) const override {
-    const DType dtype = node.out().dtype;
-    const auto fold_row = visit_dtype(dtype, []<class T>(T) {
-      return +[](const std::byte* row, Index length, std::byte* result, DType type) {
-        T total = neutral<F, T>(type);
-        for (Index i = 0; i < length; ++i) total = F{}(total, reinterpret_cast<const T*>(row)[i]);
-        *reinterpret_cast<T*>(result) = total;
-      };
-    });
-    const auto run = [=, count = rows(node), length = columns(node),
-                      size = node.out().element_bytes()](const Call& call, Index step) {
-      for (Index row = 0; row < count; ++row) {
-        fold_row(call.in<std::byte>(0, step) + row * length * size, length,
-                 call.out<std::byte>(0, step) + row * size, dtype);
-      }
-    };
-    return {.run = each_step(run), .step_ns = cost::map_ns(node.in(0).elements(), 48)};
+  [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override {
+    return AxisReduction(kKind, false, row_axes(node)).compile(node, target);
   }
 
   void differentiate(Backward& d) const override {
     Builder& b = d.b;
     const ValueId x = as_rows(d, d.in());
     const ValueId dy = as_rows(d, d.gradient());
-    if constexpr (std::is_same_v<F, scalar::Add>) {
+    if constexpr (kKind == BinaryKind::kAdd) {
       d.give(0, expand(b, dy, b.shape(x)));
-    } else if constexpr (std::is_same_v<F, scalar::Multiply>) {
+    } else if constexpr (kKind == BinaryKind::kMul) {
       // The product of the others, which a division gives only for an element that is not 0.
       const ValueId is_zero = equal(b, x, like(b, x, 0));
       const ValueId count = cast(b, is_zero, b.dtype(x));
@@ -121,9 +82,9 @@ ValueId reduce_with(Builder& b, ValueId x, const std::vector<bool>& axes, const 
                 {b.dtype(x), result});
 }
 
-template <class F>
+template <BinaryKind kKind>
 ValueId fold(Builder& b, ValueId x, const std::vector<bool>& axes) {
-  return reduce_with(b, x, axes, [](Index first_axis) { return Fold<F>(first_axis); });
+  return reduce_with(b, x, axes, [](Index first_axis) { return Fold<kKind>(first_axis); });
 }
 
 }  // namespace
@@ -141,22 +102,22 @@ ValueId reduce_sum(Builder& b, ValueId x, const std::vector<bool>& axes, bool me
   if (b.dtype(x) == DType::kFloat32) {
     return reduce_with(b, x, axes, [&](Index first_axis) { return FloatSum(first_axis, mean); });
   }
-  const ValueId total = fold<scalar::Add>(b, x, axes);
+  const ValueId total = fold<BinaryKind::kAdd>(b, x, axes);
   if (!mean || b.type(total).elements() == 0) return total;
   const Index count = b.type(x).elements() / b.type(total).elements();
   return divide(b, total, cast(b, reshape(b, b.integers({count}), {}), b.dtype(x)));
 }
 
 ValueId reduce_max(Builder& b, ValueId x, const std::vector<bool>& axes) {
-  return fold<scalar::Max>(b, x, axes);
+  return fold<BinaryKind::kMax>(b, x, axes);
 }
 
 ValueId reduce_min(Builder& b, ValueId x, const std::vector<bool>& axes) {
-  return fold<scalar::Min>(b, x, axes);
+  return fold<BinaryKind::kMin>(b, x, axes);
 }
 
 ValueId reduce_product(Builder& b, ValueId x, const std::vector<bool>& axes) {
-  return fold<scalar::Multiply>(b, x, axes);
+  return fold<BinaryKind::kMul>(b, x, axes);
 }
 
 ValueId lp_norm(Builder& b, ValueId x, const std::vector<bool>& axes, Index p) {

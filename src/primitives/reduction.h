@@ -32,6 +32,9 @@ class RowWise : public Primitive {
   }
 
  protected:
+  [[nodiscard]] Range row_axes(const Signature& node) const {
+    return {first_axis_, node.in(0).rank()};
+  }
   // For gradients, which see each tensor as a matrix of the node's rows.
   [[nodiscard]] ValueId as_rows(Backward& d, ValueId x) const;
   // A column.

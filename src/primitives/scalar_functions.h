@@ -35,6 +35,15 @@ struct Divide {
   }
 };
 
+// std::fmod(). While the quotient of two floats is small, doubles give it exactly and much sooner.
+template <class T>
+T truncated_remainder(T a, T b) noexcept {
+  const double quotient = double{a} / b;
+  if (!std::is_same_v<T, float> || !(std::abs(quotient) < 0x1p24) || std::isinf(b))
+    return std::fmod(a, b);
+  return std::copysign(static_cast<T>(a - static_cast<std::int32_t>(quotient) * double{b}), a);
+}
+
 // With the sign of b if kFloored, and otherwise of a.
 template <bool kFloored>
 struct Remainder {
@@ -44,7 +53,7 @@ struct Remainder {
     if constexpr (std::is_integral_v<T>) {
       rest = Subtract{}(a, Multiply{}(Divide{}(a, b), b));
     } else {
-      rest = std::fmod(a, b);
+      rest = truncated_remainder(a, b);
       if (kFloored && rest == 0) return std::copysign(rest, b);
     }
     if constexpr (kFloored && std::is_signed_v<T>) {
@@ -84,6 +93,8 @@ using Min = Extreme<std::less<>>;
 using Max = Extreme<std::greater<>>;
 
 struct Power {
+  float operator()(float base, float exponent) const noexcept { return std::pow(base, exponent); }
+
   template <class T>
   T operator()(T base, double exponent) const noexcept {
     if constexpr (std::is_integral_v<T>) {  // A double would round a result above 2^53.

@@ -7,7 +7,8 @@
 namespace rondel::ops {
 
 // A kernel that makes these moves, in order.
-[[nodiscard]] Kernel compile_moves(const std::vector<Move>& moves, Index element_bytes);
+[[nodiscard]] Kernel compile_moves(const std::vector<Move>& moves, Index element_bytes,
+                                   const kernels::Kernels& table);
 
 // to[r · to_row + c · to_column] = from[r · from_row + c · from_column], with `from` and `to`
 // apart.

@@ -56,6 +56,18 @@ std::shared_ptr<const PackedWeights> WeightCache::packed_levels(const Tensor& we
       });
 }
 
+std::shared_ptr<const PackedWeights> WeightCache::derived(const Tensor& weights, Key key,
+                                                          Index floats,
+                                                          FunctionRef<void(float*)> fill) {
+  key.insert(key.end(), {reinterpret_cast<Index>(weights.bytes().data()), floats,
+                         std::ssize(weights.bytes())});
+  return find_or_make(key, [&] {
+    Tensor result(DType::kFloat32, {floats});
+    fill(result.mutable_values<float>().data());
+    return PackedWeights{weights, std::move(result), kernels::Precision::kFp32};
+  });
+}
+
 std::shared_ptr<const PackedWeights> WeightCache::find_or_make(const Key& key,
                                                                FunctionRef<PackedWeights()> make) {
   const auto lock = mutex_.lock_or_reset(entries_);

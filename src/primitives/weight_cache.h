@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 #include <memory>
+#include <vector>
 
 #include "base/fork.h"
 #include "base/function_ref.h"
@@ -31,8 +32,16 @@ class WeightCache {
                                                                    const std::array<Index, 4>& form,
                                                                    FunctionRef<Tensor()> pack);
 
+  // The first entry of a key for derived(), whose others are all that the result depends on.
+  static constexpr Index kWinograd = -1;
+  static constexpr Index kSortedByPhase = -2;
+  using Key = std::vector<Index>;
+  // That many floats, which `fill` works out from the weights.
+  [[nodiscard]] std::shared_ptr<const PackedWeights> derived(const Tensor& weights, Key key,
+                                                             Index floats,
+                                                             FunctionRef<void(float*)> fill);
+
  private:
-  using Key = std::array<Index, 12>;
   std::shared_ptr<const PackedWeights> find_or_make(const Key& key,
                                                     FunctionRef<PackedWeights()> make);
 

@@ -50,6 +50,22 @@ struct Emulated {
     store_n(rest.lanes.data(), x, n);
     return rest;
   }
+  using Lanes = Range;
+  static Lanes lanes_between(Index begin, Index end) { return {begin, end}; }
+  static Vec load_lanes(const float* p, Lanes lanes) {
+    return each_lane([&](Index i) { return i >= lanes.begin && i < lanes.end ? p[i] : 0; });
+  }
+  static Vec every_other(const Vec& a, const Vec& b, Index first) {
+    return each_lane(
+        [&](Index i) { return (i < kLanes / 2 ? a : b).lanes[2 * i % kLanes + first]; });
+  }
+  static Vec evens(const Vec& a, const Vec& b) { return every_other(a, b, 0); }
+  static Vec odds(const Vec& a, const Vec& b) { return every_other(a, b, 1); }
+  [[gnu::noinline]] static void store_pairs(float* p, const Vec& a, const Vec& b) {
+    for (Index i = 0; i < 2 * kLanes; ++i) p[i] = (i % 2 == 0 ? a : b).lanes[i / 2];
+  }
+  static constexpr bool kFusesMulAdd = true;
+  static constexpr bool kConvertsFloat16 = false;
   static Vec mul_add(const Vec& a, const Vec& b, const Vec& c) {
     return map([](float u, float v, float w) { return std::fma(u, v, w); }, a, b, c);
   }
@@ -60,6 +76,18 @@ struct Emulated {
   static Vec at_least(const Vec& x, const Vec& bound) { return if_less(x, bound, bound, x); }
   static Vec if_nan(const Vec& x, const Vec& no) {
     return map([](float v, float n) { return std::isnan(v) ? v : n; }, x, no);
+  }
+  static bool any_less(const Vec& a, const Vec& b) {
+    return sum(if_less(a, b, splat(1), splat(0))) > 0;
+  }
+  static Vec copy_sign(const Vec& size, const Vec& sign) {
+    return map([](float u, float v) { return std::copysign(u, v); }, size, sign);
+  }
+  static Vec biased_exponent(const Vec& x) {
+    return map([](float v) { return std::logb(v) + 127; }, x);
+  }
+  static Vec mantissa(const Vec& x) {
+    return map([](float v) { return v / std::exp2(std::logb(v)); }, x);
   }
   static Vec abs(const Vec& x) {
     return map([](float v) { return std::abs(v); }, x);

@@ -178,7 +178,8 @@ TEST_P(KernelTest, CorrelateMatches) {
                  {y.data(), positions},
                  filters,
                  taps,
-                 positions});
+                 positions,
+                 taps});
     for (Index i = 0; i < filters * positions; ++i) {
       double sum = bias[i / positions];
       for (Index t = 0; t < taps; ++t)
@@ -207,6 +208,18 @@ TEST_P(KernelTest, UnaryFunctionsMatchInPlaceAndOnSpecialValues) {
   const std::vector<Case> cases{
       {kIdentity, [](double x) { return x; }},
       {kAbs, [](double x) { return std::abs(x); }},
+      {kAcos, [](double x) { return std::acos(x); }},
+      {kAsin, [](double x) { return std::asin(x); }},
+      {kAtan, [](double x) { return std::atan(x); }},
+      {kCos, [](double x) { return std::cos(x); }},
+      {kErf, [](double x) { return std::erf(x); }},
+      {kGelu, [](double x) { return x * std::erfc(-x / std::sqrt(2.0)) / 2; }, 2},
+      {kLog, [](double x) { return std::log(x); }},
+      {kRound, [](double x) { return std::rint(x); }},
+      {kSign, [](double x) { return std::abs(x) > 0 ? std::copysign(1.0, x) : x; }},
+      {kSin, [](double x) { return std::sin(x); }},
+      {kSoftplus, [](double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }},
+      {kSwish, [](double x) { return x * sigmoid(x); }, 1e-29},
       {kAffine, [](double x) { return x / 4 + 0.5; }},
       {kCeil, [](double x) { return std::ceil(x); }},
       {kClip, [](double x) { return std::clamp(x, 0.25, 0.5); }},
@@ -289,7 +302,7 @@ TEST_P(KernelTest, RowStatisticsMatch) {
     Floats soft(n);
     Floats log_soft(n);
     Floats normal(n);
-    k.sum_rows({x.data(), n}, &got_mean, 1 / static_cast<float>(n), 1, n);
+    k.reduce(BinaryKind::kAdd, {x.data(), 1, n, 1, {0, 1}}, 1 / static_cast<float>(n), &got_mean);
     k.softmax(false, {x.data(), n}, {soft.data(), n}, 1, n);
     k.softmax(true, {x.data(), n}, {log_soft.data(), n}, 1, n);
     k.layer_norm({scale.data(), shift.data(), 0.5}, {x.data(), n}, {normal.data(), n}, 1, n);

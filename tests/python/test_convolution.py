@@ -73,6 +73,12 @@ def test_conv_transpose(seed):
         ("Conv", (0, 3, 4), [3], [9], {}),
         ("ConvTranspose", (1, 16, 18), [4, 4], [20, 30], {"strides": [2, 2]}),
         ("ConvTranspose", (1, 2, 40), [3], [1], {}),
+        ("ConvTranspose", (1, 6, 1), [64], [900], {"strides": [16], "pads": [3, 5]}),
+        ("ConvTranspose", (1, 30, 18), [3, 5], [50, 40], {"strides": [2, 3], "dilations": [2, 2]}),
+        ("ConvTranspose", (1, 3, 2), [2], [1], {"strides": [500]}),
+        ("Conv", (1, 70, 9), [2, 3], [5, 1700], {}),
+        ("Conv", (1, 70, 9), [5], [1700], {"strides": [2], "pads": [2, 2]}),
+        ("Conv", (2, 40, 30), [2, 2], [90, 21], {}),
         ("ConvTranspose", (1, 2, 3), [3, 3], [4, 5], {"strides": [2, 2], "output_shape": [8, 9]}),
     ],
     ids=str,
@@ -80,6 +86,48 @@ def test_conv_transpose(seed):
 def test_chosen_sizes(op_type, sizes, taps, extents, attributes):
     net = Net()
     net.check(*convolution(net, op_type, *sizes, taps, extents, **attributes))
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_depthwise(seed):
+    net = Net(seed)
+    taps = [net.pick(3, 5), net.pick(1, 3, 5)]
+    extents = [net.between(7, 12), net.between(40, 110)]
+    attributes = {"strides": [net.pick(1, 2), 1], "dilations": [1, net.pick(1, 2)]}
+    pads = net.between(0, 3, 4)
+    ys = convolution(net, "Conv", 2, 1, 1, taps, extents, 3, pads=pads, **attributes)
+    net.check(net.op("Relu", ys[0]), *ys[1:])
+
+
+def square_filters(net, x, channels, filters, pads):
+    weights = net.random(filters, channels, 3, 3, scale=(9 * channels) ** -0.5)
+    return net.op("Conv", x, weights, net.random(filters), pads=pads)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_3x3_filters_with_an_activation_and_a_pool(seed):
+    """Many channels take Winograd's algorithm, and few the direct one."""
+    net = Net(seed)
+    channels, filters = [(32, 32), (29, 70), (3, 6)][seed % 3]
+    x = net.x(net.between(1, 2), channels, net.between(8, 14), net.pick(9, 30, 61))
+    pads = net.pick([1] * 4, [0] * 4, [2, 0, 0, 5])
+    plain, gated, pooled, ceiled = (square_filters(net, x, channels, filters, pads) for _ in "1234")
+    gated = net.op("Mul", gated, net.op("Sigmoid", gated))
+    halves = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    net.check(
+        plain,
+        net.op("MaxPool", gated, **halves),
+        net.op("Abs", net.op("MaxPool", pooled, **halves)),
+        net.op("MaxPool", ceiled, ceil_mode=1, **halves),
+    )
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_bad_pixel_reaches_only_the_outputs_that_read_it(bad):
+    net = Net()
+    x = net.random(1, 32, 16, 16)
+    x[0, 5, 6, 9] = bad
+    net.check(square_filters(net, net.feed(x), 32, 32, [1] * 4))
 
 
 @pytest.mark.parametrize("shape", [(1, 0, 40), (1, 0, 3), (1, 2, 0)], ids=str)
@@ -102,6 +150,23 @@ def test_pools(seed):
     attributes["kernel_shape"] = taps
     averages = [net.op("AveragePool", x, count_include_pad=n, **attributes) for n in [0, 1]]
     net.check(net.op("MaxPool", x, **attributes), *averages, net.op("GlobalAveragePool", x))
+
+
+@pytest.mark.parametrize(
+    ("extents", "taps", "strides"),
+    [
+        ([3000], [100], [100]),
+        ([3000], [7], [5]),
+        ([70, 90], [3, 3], [2, 2]),
+        ([5, 6, 7], [2, 3, 2], [2, 1, 2]),
+    ],
+    ids=str,
+)
+def test_pools_of_chosen_sizes(extents, taps, strides):
+    net = Net()
+    x, pads = net.x(2, 3, *extents), [1] * 2 * len(taps)
+    attributes = {"kernel_shape": taps, "strides": strides, "pads": pads}
+    net.check(net.op("MaxPool", x, **attributes), net.op("AveragePool", x, **attributes))
 
 
 @pytest.mark.parametrize(

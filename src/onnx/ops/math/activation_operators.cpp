@@ -13,6 +13,7 @@
 #include "primitives/derivatives.h"
 #include "primitives/elementwise.h"
 #include "primitives/plain.h"
+#include "primitives/scalar_functions.h"
 
 namespace rondel::ops {
 namespace {
@@ -93,10 +94,7 @@ Values lower_celu(OpContext& op) {
 Values lower_gelu(OpContext& op) {
   Builder& b = op.b;
   const ValueId x = op.floats(0);
-  if (op.choice("approximate", {"none", "tanh"}) == 0) {
-    const ValueId spread = error_function(b, scaled_by(b, x, std::numbers::sqrt2 / 2));
-    return {multiply(b, x, unary(b, {kAffine, 0.5F, 0.5F}, spread))};
-  }
+  if (op.choice("approximate", {"none", "tanh"}) == 0) return {unary(b, {kGelu}, x)};
   // (1 + tanh(u)) / 2 is the sigmoid of 2u.
   const double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   const ValueId factor =
@@ -126,47 +124,48 @@ Values lower_shrink(OpContext& op) {
 Values lower_sign(OpContext& op) {
   Builder& b = op.b;
   const ValueId x = op.input(0);
-  const ValueId zero = like(b, x, 0);
-  // Zero and NaN stay as they are, but pass on no gradient.
-  const ValueId rest = b.target().for_gradients && holds_floats(b, x) ? unary(b, {kFloor}, x) : x;
-  return {
-      where(b, less(b, zero, x), like(b, x, 1), where(b, less(b, x, zero), like(b, x, -1), rest))};
+  if (holds_floats(b, x)) return {unary(b, {kSign}, x)};
+  const ValueId at_most_one = minimum(b, x, like(b, x, 1));
+  return {kind_of(b.dtype(x)) == 'i' ? maximum(b, at_most_one, like(b, x, -1)) : at_most_one};
+}
+
+// F is a lambda that takes a float or a double.
+template <class F>
+Values test_floats(OpContext& op, F /*predicate*/) {
+  const auto row = []<class T>(T) -> ScalarMap::Row { return scalar_row<scalar::Test<F>, T>; };
+  return {apply(op.b, visit_float(op.b.dtype(op.floats(0)), row), {op.floats(0)}, DType::kBool)};
 }
 
 Values lower_is_nan(OpContext& op) {
-  return {where(op.b, equal(op.b, op.floats(0), op.floats(0)), op.b.boolean(false),
-                op.b.boolean(true))};
+  return test_floats(op, [](auto x) { return std::isnan(x); });
 }
 
 Values lower_is_inf(OpContext& op) {
-  Builder& b = op.b;
-  const ValueId x = op.floats(0);
-  const auto detected = [&](const char* attribute, double sign) {
-    // Nothing equals NaN.
-    using Double = std::numeric_limits<double>;
-    return equal(
-        b, x,
-        like(b, x, op.flag(attribute, true) ? sign * Double::infinity() : Double::quiet_NaN()));
-  };
-  return {
-      where(b, detected("detect_positive", 1), b.boolean(true), detected("detect_negative", -1))};
+  const bool positive = op.flag("detect_positive", true);
+  const bool negative = op.flag("detect_negative", true);
+  if (positive && negative) return test_floats(op, [](auto x) { return std::isinf(x); });
+  using Double = std::numeric_limits<double>;
+  const double sought = positive   ? Double::infinity()
+                        : negative ? -Double::infinity()
+                                   : Double::quiet_NaN();  // Which nothing equals.
+  return {equal(op.b, op.floats(0), like(op.b, op.floats(0), sought))};
 }
 
 constexpr std::array kActivationRows{
     OpDef{"Abs", 1, [](OpContext& op) { return Values{absolute(op.b, op.input(0))}; }},
-    OpDef{"Acos", 1, lower_function<std::acos, slope_of::acos>},
+    OpDef{"Acos", 1, lower_plain<kAcos>},
     OpDef{"Acosh", 1, lower_function<std::acosh, slope_of::acosh>},
-    OpDef{"Asin", 1, lower_function<std::asin, slope_of::asin>},
+    OpDef{"Asin", 1, lower_plain<kAsin>},
     OpDef{"Asinh", 1, lower_function<std::asinh, slope_of::asinh>},
-    OpDef{"Atan", 1, lower_function<std::atan, slope_of::atan>},
+    OpDef{"Atan", 1, lower_plain<kAtan>},
     OpDef{"Atanh", 1, lower_function<std::atanh, slope_of::atanh>},
     OpDef{"Ceil", 1, lower_plain<kCeil>},
     OpDef{"Celu", 1, lower_celu, "alpha"},
     OpDef{"Clip", 3, lower_clip},
-    OpDef{"Cos", 1, lower_function<std::cos, slope_of::cos>},
+    OpDef{"Cos", 1, lower_plain<kCos>},
     OpDef{"Cosh", 1, lower_function<std::cosh, slope_of::cosh>},
     OpDef{"Elu", 1, [](OpContext& op) { return with_parameters(op, kElu, 1); }, "alpha"},
-    OpDef{"Erf", 1, lower_with<error_function>},
+    OpDef{"Erf", 1, lower_plain<kErf>},
     OpDef{"Exp", 1, lower_plain<kExp>},
     OpDef{"Expm1", 1, lower_function<std::expm1, slope_of::expm1>},
     OpDef{"Floor", 1, lower_plain<kFloor>},
@@ -179,20 +178,20 @@ constexpr std::array kActivationRows{
     OpDef{"IsNaN", 1, lower_is_nan},
     OpDef{"LeakyRelu", 1, [](OpContext& op) { return with_parameters(op, kLeakyRelu, 0.01F); },
           "alpha"},
-    OpDef{"Log", 1, lower_with<logarithm>},
+    OpDef{"Log", 1, lower_plain<kLog>},
     OpDef{"Log1p", 1, lower_function<std::log1p, slope_of::log1p>},
     OpDef{"Mish", 1, lower_with<mish>},
     OpDef{"Neg", 1, [](OpContext& op) { return Values{negative(op.b, op.input(0))}; }},
     OpDef{"Reciprocal", 1, lower_plain<kReciprocal>},
     OpDef{"Relu", 1, lower_relu},
-    OpDef{"Round", 1, lower_with<round_to_even>},
+    OpDef{"Round", 1, lower_plain<kRound>},
     OpDef{"Selu", 1, lower_selu, "alpha gamma"},
     OpDef{"Shrink", 1, lower_shrink, "bias lambd"},
     OpDef{"Sigmoid", 1, lower_plain<kSigmoid>},
     OpDef{"Sign", 1, lower_sign},
-    OpDef{"Sin", 1, lower_function<std::sin, slope_of::sin>},
+    OpDef{"Sin", 1, lower_plain<kSin>},
     OpDef{"Sinh", 1, lower_function<std::sinh, slope_of::sinh>},
-    OpDef{"Softplus", 1, lower_with<softplus>},
+    OpDef{"Softplus", 1, lower_plain<kSoftplus>},
     OpDef{"Softsign", 1, lower_plain<kSoftsign>},
     OpDef{"Sqrt", 1, lower_plain<kSqrt>},
     OpDef{"Swish", 1, lower_swish, "alpha"},
