@@ -188,7 +188,7 @@ def windows() -> Iterator[Case]:
     def conv(shape: Sequence[int], filters: int, *taps: int, **given: Any) -> Case:
         pads = [n // 2 * d for n, d in zip(taps, given.get("dilations", [1, 1]), strict=False)]
         kernel = weights(filters, shape[1] // given.get("group", 1), *taps)
-        return Case("Conv", x(*shape), kernel, weights(filters), **{"pads": 2 * pads} | given)
+        return Case("Conv", x(*shape), kernel, weights(filters), pads=2 * pads, **given)
 
     yield from (conv(IMAGE, 64, n, n) for n in [1, 3, 5])
     yield conv((1, 1, 80, 300), 32, 3, 3)
