@@ -22,7 +22,7 @@ package. Every node case that uses only these operators and types passes at its 
 
 | Cases | Why | Checked against instead |
 |---|---|---|
-| Four of Dropout in training mode | They hold the draws of NumPy's generator | The refusal |
+| Those of Bernoulli, and four of Dropout in training mode | They hold the draws of NumPy's generator | Types and shapes; other tests check the distributions |
 | Twelve `_expanded` ones of LogSoftmax | Their graph rounds 1 + 3e-8 to 1, in ONNX's reference too | That reference |
 | Two of the inverse DFT | They hold float32 noise of 2e-7 where the answer is 0 | NumPy in float64 |
 | One of AveragePool, with `ceil_mode` and `count_include_pad` | It counts cells past the padding, as PyTorch and ONNX Runtime do not | ONNX Runtime |

@@ -45,8 +45,16 @@ enum {
   RONDEL_UINT32,
   RONDEL_UINT64,
   RONDEL_BOOL,
-  RONDEL_FLOAT16
+  RONDEL_FLOAT16,
+  RONDEL_STRING,   // Each element is a rondel_string.
+  RONDEL_SEQUENCE  // The shape is [count], and each element is a rondel_tensor that needs no name.
 };
+
+// Any bytes. Those in an output are followed by a zero.
+typedef struct rondel_string {
+  const char* data;
+  size_t size;
+} rondel_string;
 
 // A named, dense array in C order. It owns nothing, and rondel never writes to a feed.
 typedef struct rondel_tensor {
@@ -153,6 +161,7 @@ rondel_status rondel_push_streams(rondel_stream* const* streams, size_t stream_c
                                   rondel_tensors** outputs) RONDEL_NOEXCEPT;
 
 // The real-time pair. Unless `outputs` is NULL, it gets zeroed tensors that suit the next push.
+// Neither takes strings.
 rondel_status rondel_stream_prepare(rondel_stream* stream, const rondel_tensor* feeds,
                                     size_t feed_count, rondel_tensors** outputs) RONDEL_NOEXCEPT;
 rondel_status rondel_stream_push_into(rondel_stream* stream, const rondel_tensor* feeds,

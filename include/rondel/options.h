@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -43,6 +44,8 @@ struct SessionOptions {
   std::filesystem::path cut_debug_folder{};
   Limits limits{};
   CudaOptions cuda{};
+  // For random operators. With it, the n-th call of every session draws the same numbers.
+  std::optional<std::uint64_t> seed{};
 };
 
 }  // namespace rondel

@@ -47,6 +47,7 @@ class Stream {
   // A push that writes the outputs that are listed, which must have exactly their types. They may
   // overlap the feeds. After prepare(), in a session of one thread, it makes no allocation, takes
   // no lock and makes no system call, unless it fails. The same holds for reset().
+  // Strings that it writes are pointers to those of the feeds and of the model.
   void push_into(std::span<const InputBuffer> feeds, std::span<const OutputBuffer> outputs);
 
   // Back to the start. The next push may have another batch size.

@@ -26,6 +26,8 @@ enum class DType : std::uint8_t {
   kUint64,
   kBool,
   kFloat16,
+  kString,    // See Tensor::of_strings(). An element is a `const std::string*`, or null for "".
+  kSequence,  // See Tensor::of_items(). Its shape and its bytes are rondel's own affair.
 };
 
 // An element of kFloat16: IEEE 754's binary16.
@@ -38,11 +40,12 @@ struct Half {
   std::uint16_t bits = 0;
 };
 
-// NumPy's name for the type, such as "float32".
+// NumPy's name for the type, such as "float32"; or "string" or "sequence".
 [[nodiscard]] std::string_view name_of(DType dtype) noexcept;
 [[nodiscard]] std::size_t size_of(DType dtype) noexcept;
 // The type with NumPy's kind letter ('f', 'i', 'u' or 'b') and size. Throws Error if there is none.
 [[nodiscard]] DType dtype_from_kind(char kind, std::size_t bytes);
+// Such a letter, or 'S' for strings and 'L' for a sequence.
 [[nodiscard]] char kind_of(DType dtype) noexcept;
 
 template <class T>
@@ -91,6 +94,13 @@ class Tensor {
   }
   [[nodiscard]] static Tensor copy_bytes(DType dtype, Shape shape,
                                          std::span<const std::byte> bytes);
+  // Throws Error unless there is one string, of any bytes, for each element of `shape`.
+  [[nodiscard]] static Tensor of_strings(Shape shape, std::vector<std::string> strings);
+  // An ONNX sequence of copies of these. Throws Error unless they have one element type.
+  [[nodiscard]] static Tensor of_items(const std::vector<Tensor>& items);
+
+  // A copy with elements of its own. Unlike copy_bytes(), it also copies the text of strings.
+  [[nodiscard]] Tensor clone() const;
 
   [[nodiscard]] DType dtype() const noexcept { return dtype_; }
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
@@ -108,6 +118,11 @@ class Tensor {
     expect(dtype_of<T>());
     return {reinterpret_cast<T*>(data_.get()), bytes_ / sizeof(T)};
   }
+
+  // Both throw Error unless it is of kString, or of kSequence. The texts last as long as its
+  // elements do, and the items share those.
+  [[nodiscard]] std::vector<std::string_view> strings() const;
+  [[nodiscard]] std::vector<Tensor> items() const;
 
   // A run of this tensor's elements under another shape, without a copy.
   [[nodiscard]] Tensor view(Shape shape, std::size_t first_element = 0) const;

@@ -38,6 +38,7 @@ struct TensorInfo {
   std::string name;
   DType dtype = DType::kFloat32;
   std::optional<std::vector<Dimension>> shape{};  // Empty if even the rank is free.
+  DType item_dtype = DType::kFloat32;             // For kSequence, which declares no shape.
 };
 
 // Such as "float32 ['steps', ?, 8]".

@@ -6,6 +6,8 @@ base_dep = declare_dependency(
     'half.cpp',
     'limit_checks.cpp',
     'memory.cpp',
+    'sequence_layout.cpp',
+    'string_elements.cpp',
     'tensor.cpp',
     'tensor_info.cpp',
     'tensor_type.cpp',

@@ -18,7 +18,7 @@ struct DTypeRow {
 };
 
 // In the order of DType.
-constexpr std::array<DTypeRow, 12> kDTypes{{{"float32", 'f', 4},
+constexpr std::array<DTypeRow, 14> kDTypes{{{"float32", 'f', 4},
                                             {"float64", 'f', 8},
                                             {"int8", 'i', 1},
                                             {"int16", 'i', 2},
@@ -29,7 +29,9 @@ constexpr std::array<DTypeRow, 12> kDTypes{{{"float32", 'f', 4},
                                             {"uint32", 'u', 4},
                                             {"uint64", 'u', 8},
                                             {"bool", 'b', 1},
-                                            {"float16", 'f', 2}}};
+                                            {"float16", 'f', 2},
+                                            {"string", 'S', sizeof(void*)},
+                                            {"sequence", 'L', 1}}};
 
 const DTypeRow& row_of(DType dtype) noexcept { return kDTypes[static_cast<std::size_t>(dtype)]; }
 
@@ -40,7 +42,7 @@ std::size_t size_of(DType dtype) noexcept { return row_of(dtype).bytes; }
 char kind_of(DType dtype) noexcept { return row_of(dtype).kind; }
 
 DType dtype_from_kind(char kind, std::size_t bytes) {
-  for (std::size_t i = 0; i < kDTypes.size(); ++i) {
+  for (std::size_t i = 0; i < static_cast<std::size_t>(DType::kString); ++i) {
     if (kDTypes[i].kind == kind && kDTypes[i].bytes == bytes) return static_cast<DType>(i);
   }
   fail(ErrorCode::kInvalidInput,
@@ -80,6 +82,7 @@ Tensor::Tensor(DType dtype, Shape shape, std::shared_ptr<std::byte> data)
 
 Tensor::Tensor(DType dtype, Shape shape) : Tensor(dtype, std::move(shape), nullptr) {
   data_ = allocate_aligned(bytes_);
+  if (dtype == DType::kString) std::fill_n(data_.get(), bytes_, std::byte{0});  // No wild pointers.
 }
 
 Tensor Tensor::zeros(DType dtype, Shape shape) {
@@ -108,6 +111,13 @@ Tensor Tensor::copy_bytes(DType dtype, Shape shape, std::span<const std::byte> b
   Tensor tensor(dtype, std::move(shape));
   std::copy(bytes.begin(), bytes.end(), tensor.data_.get());
   return tensor;
+}
+
+Tensor Tensor::clone() const {
+  if (dtype_ == DType::kSequence) return of_items(items());
+  if (dtype_ != DType::kString) return copy_bytes(dtype_, shape_, bytes());
+  const std::vector<std::string_view> texts = strings();
+  return of_strings(shape_, {texts.begin(), texts.end()});
 }
 
 Tensor Tensor::view(Shape shape, std::size_t first_element) const {

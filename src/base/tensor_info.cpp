@@ -5,6 +5,8 @@
 namespace rondel {
 
 std::string describe_type(const TensorInfo& info) {
+  if (info.dtype == DType::kSequence)
+    return fmt::format("a sequence of {}", name_of(info.item_dtype));
   if (!info.shape) return fmt::format("{} of any shape", name_of(info.dtype));
   std::string dimensions;
   for (const Dimension& dimension : *info.shape) {

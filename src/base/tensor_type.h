@@ -51,10 +51,12 @@ auto visit_dtype(DType dtype, Visitor&& visitor) {
       return visitor(std::uint16_t{});
     case DType::kUint32:
       return visitor(std::uint32_t{});
+    case DType::kString:
     case DType::kUint64:
       return visitor(std::uint64_t{});
     case DType::kUint8:
     case DType::kBool:
+    case DType::kSequence:
       break;
   }
   return visitor(std::uint8_t{});

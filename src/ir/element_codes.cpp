@@ -21,7 +21,7 @@ DType dtype_from_onnx(Index code) {
                                                 {kInt16},
                                                 {kInt32},
                                                 {kInt64},
-                                                {{}, "string"},
+                                                {kString},
                                                 {kBool},
                                                 {kFloat16},
                                                 {kFloat64},
@@ -29,11 +29,11 @@ DType dtype_from_onnx(Index code) {
                                                 {kUint64},
                                                 {{}, "complex64"},
                                                 {{}, "complex128"},
-                                                {{}, "bfloat16"}}};
+                                                {kFloat32}}};
   const bool listed = code >= 0 && code < std::ssize(kByCode);
   if (listed && kByCode[code].dtype) return *kByCode[code].dtype;
   fail(ErrorCode::kUnsupported,
-       "expected elements of float16, float32, float64, an integer type or bool, got {}",
+       "expected elements of 16, 32 or 64-bit floats, integers, bools or strings, got {}",
        listed ? kByCode[code].lacking : fmt::format("ONNX type {}", code));
 }
 

@@ -18,6 +18,7 @@ void absorb(Digest& digest, const T& value) {
   } else if constexpr (std::is_same_v<T, Tensor>) {
     absorb(digest, name_of(value.dtype()));
     absorb(digest, value.shape());
+    if (value.dtype() == DType::kString) return absorb(digest, value.strings());
     digest.add(value.bytes());
   } else if constexpr (std::is_same_v<T, Subgraph>) {
     Fingerprints positions;

@@ -6,6 +6,7 @@ ir_dep = declare_dependency(
     'fingerprint.cpp',
     'graph.cpp',
     'model.cpp',
+    'random_keys.cpp',
     dependencies: ir_deps,
   ),
   dependencies: ir_deps,

@@ -28,7 +28,7 @@ bool could_feed(const TensorInfo& output, const TensorInfo& input) {
   const auto agree = [](const Dimension& a, const Dimension& b) {
     return !a.extent || !b.extent || a.extent == b.extent;
   };
-  return output.dtype == input.dtype &&
+  return output.dtype == input.dtype && output.item_dtype == input.item_dtype &&
          (!output.shape || !input.shape || std::ranges::equal(*output.shape, *input.shape, agree));
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "ir/graph.h"
@@ -10,6 +11,8 @@
 #include "rondel/tensor_info.h"
 
 namespace rondel::ir {
+
+class RandomKeys;
 
 // A model's file with the elements of its large tensors cut out, since the graph shares those.
 struct FileOutline {
@@ -19,7 +22,8 @@ struct FileOutline {
   };
 
   std::string message;
-  std::map<int, Cut> cuts;  // By their places among all the file's tensors.
+  std::map<int, Cut> cuts;                 // By their places among all the file's tensors.
+  std::set<std::string> bfloat16_weights;  // The graph has them as float32.
 };
 
 // A graph with the names and types that its file declares.
@@ -34,6 +38,8 @@ struct Model {
   // Likewise, what it takes to write that file again.
   std::shared_ptr<const FileOutline> file_outline{};
   ModelMetadata metadata{};
+  // In a session, for a model that draws random numbers.
+  std::shared_ptr<RandomKeys> random_keys{};
 
   [[nodiscard]] std::vector<TensorInfo> required_inputs() const;
 };

@@ -12,6 +12,7 @@ model_dep = declare_dependency(
     'model.cpp',
     'nodes.cpp',
     'placement.cpp',
+    'random_keys.cpp',
     'trainable.cpp',
     'weights.cpp',
     dependencies: model_deps,

@@ -1,15 +1,23 @@
 #include "model/placement.h"
 
+#include <algorithm>
 #include <fstream>
+#include <string_view>
 
 #include "model/backend_cut.h"
 #include "model/nodes.h"
+#include "model/random_keys.h"
 #include "onnx/ops/custom.h"
 #include "onnx/ops/op_table.h"
 #include "passes/passes.h"
 
 namespace rondel::model {
 namespace {
+
+constexpr std::string_view kBlockedLayoutAdvice =
+    ". ONNX Runtime laid its weights out for one processor, and the file does not say which. Use "
+    "the "
+    "file that it was made from, or optimise that at the level ORT_ENABLE_EXTENDED";
 
 void check_device(const std::string& device, const SessionOptions& options,
                   std::vector<std::string> known = {"cpu"}) {
@@ -74,9 +82,12 @@ void place(ir::Model& model, const SessionOptions& options, const ops::Target& t
     cut_for_backend(model.graph, name, backend, options.device == name);
   write_picture(model, options.cut_debug_folder, "after_cut.dot");
   if (const std::set<std::string> missing = ops::missing_operators(model.graph); !missing.empty()) {
-    fail(ErrorCode::kUnsupported, "the model uses operators that rondel lacks: {}",
-         quote_all(missing));
+    const bool is_blocked = std::ranges::any_of(
+        missing, [](const std::string& name) { return name.starts_with("com.microsoft.nchwc."); });
+    fail(ErrorCode::kUnsupported, "the model uses operators that rondel lacks: {}{}",
+         quote_all(missing), is_blocked ? kBlockedLayoutAdvice : "");
   }
+  add_random_key(model, options.seed);
 }
 
 }  // namespace rondel::model

@@ -9,13 +9,20 @@ namespace {
 void add_external_tensors(ir::Digest& digest, const rondel_onnx::GraphProto& graph,
                           TensorReader& tensors) {
   const auto add = [&](const rondel_onnx::TensorProto& tensor) {
-    if (tensor.data_location() == rondel_onnx::TensorProto::EXTERNAL)
+    if (tensor.data_location() == rondel_onnx::TensorProto::EXTERNAL &&
+        tensor.data_type() != rondel_onnx::TensorProto::STRING)
       digest.add(tensors.recall(tensor).bytes());
   };
+  const auto add_sparse = [&](const rondel_onnx::SparseTensorProto& sparse) {
+    add(sparse.values());
+    add(sparse.indices());
+  };
   for (const auto& tensor : graph.initializer()) add(tensor);
+  for (const auto& sparse : graph.sparse_initializer()) add_sparse(sparse);
   for (const auto& node : graph.node()) {
     for (const auto& attribute : node.attribute()) {
       add(attribute.t());
+      add_sparse(attribute.sparse_tensor());
       add_external_tensors(digest, attribute.g(), tensors);
     }
   }

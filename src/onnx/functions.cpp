@@ -75,6 +75,8 @@ class Instance {
     }
     for (pb::TensorProto& tensor : *graph.mutable_initializer())
       tensor.set_name(renamed(tensor.name()));
+    for (pb::SparseTensorProto& sparse : *graph.mutable_sparse_initializer())
+      sparse.mutable_values()->set_name(renamed(sparse.values().name()));
     for (pb::NodeProto& node : *graph.mutable_node()) adapt(node);
   }
 

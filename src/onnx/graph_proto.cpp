@@ -2,11 +2,13 @@
 
 #include <memory_resource>
 #include <unordered_map>
+#include <variant>
 
 #include "base/fail.h"
 #include "base/limit_checks.h"
 #include "ir/element_codes.h"
 #include "ir/operator_call.h"
+#include "onnx/infer_types.h"
 #include "onnx/ops/op_table.h"
 #include "onnx/stored_weights.h"
 #include "rondel_onnx.pb.h"
@@ -37,18 +39,61 @@ auto within(const Context& context, const Work& work) {
   }
 }
 
-TensorInfo read_info(const pb::ValueInfoProto& proto) {
-  if (!proto.type().has_tensor_type())
-    fail(ErrorCode::kUnsupported, "expected a tensor, got a sequence, map, optional or no type");
-  const auto& type = proto.type().tensor_type();
-  TensorInfo info{proto.name(), ir::dtype_from_onnx(type.elem_type()), std::nullopt};
-  if (type.has_shape()) info.shape.emplace();
-  for (const auto& dim : type.shape().dim()) {
-    Dimension& dimension = info.shape->emplace_back(Dimension{std::nullopt, dim.dim_param()});
+std::optional<std::vector<Dimension>> read_shape(const pb::TypeProto& type) {
+  if (!type.tensor_type().has_shape()) return std::nullopt;
+  std::vector<Dimension> shape;
+  for (const auto& dim : type.tensor_type().shape().dim()) {
+    Dimension& dimension = shape.emplace_back(Dimension{std::nullopt, dim.dim_param()});
     // Some exporters write -1 for a free dimension.
     if (dim.has_dim_value() && dim.dim_value() >= 0) dimension.extent = dim.dim_value();
   }
-  return info;
+  return shape;
+}
+
+TensorInfo read_info(const pb::ValueInfoProto& proto) {
+  const bool is_sequence = proto.type().has_sequence_type();
+  const pb::TypeProto& item = is_sequence ? proto.type().sequence_type().elem_type() : proto.type();
+  if (!item.has_tensor_type()) {
+    fail(ErrorCode::kUnsupported,
+         "expected a tensor or a sequence of tensors, got a map, an optional or no type");
+  }
+  const DType dtype = ir::dtype_from_onnx(item.tensor_type().elem_type());
+  return is_sequence ? TensorInfo{proto.name(), DType::kSequence, {}, dtype}
+                     : TensorInfo{proto.name(), dtype, read_shape(item)};
+}
+
+// Converters and people who add an output by name leave its type out.
+bool lacks_type(const pb::TypeProto& type) {
+  if (type.has_sequence_type()) return lacks_type(type.sequence_type().elem_type());
+  return type.has_tensor_type() ? type.tensor_type().elem_type() == 0 : type.ByteSizeLong() == 0;
+}
+
+// Fills in the declarations of such outputs.
+void complete_outputs(const pb::GraphProto& proto, ir::Model& model) {
+  std::vector<std::optional<ElementType>> types;
+  for (int i = 0; i < proto.output_size(); ++i) {
+    const pb::ValueInfoProto& output = proto.output(i);
+    if (!lacks_type(output.type())) continue;
+    if (types.empty()) types = infer_output_types(model);
+    const std::optional<ElementType> type = types[i];
+    if (!type) {
+      fail(ErrorCode::kUnsupported, "output {}: it declares no type, and the nodes do not tell it",
+           quote(output.name()));
+    }
+    model.outputs[i] = type->is_sequence
+                           ? TensorInfo{output.name(), DType::kSequence, {}, type->dtype}
+                           : TensorInfo{output.name(), type->dtype, read_shape(output.type())};
+  }
+}
+
+// What names an initializer, dense or sparse.
+const pb::TensorProto& named_part(const pb::TensorProto& proto) { return proto; }
+const pb::TensorProto& named_part(const pb::SparseTensorProto& proto) { return proto.values(); }
+
+template <class Visitor>
+void for_each_initializer(const pb::GraphProto& graph, const Visitor& visit) {
+  for (const pb::TensorProto& tensor : graph.initializer()) visit(tensor);
+  for (const pb::SparseTensorProto& tensor : graph.sparse_initializer()) visit(tensor);
 }
 
 // What all of a model's graphs share.
@@ -77,8 +122,9 @@ struct Import {
     return attempt([&] { return fmt::format("{} {}", role, quote(proto.name())); },
                    [&] { return read_info(proto); });
   }
-  Tensor initializer(const pb::TensorProto& proto) {
-    return attempt([&] { return "initializer " + quote(proto.name()); },
+  template <class Proto>
+  Tensor initializer(const Proto& proto) {
+    return attempt([&] { return "initializer " + quote(named_part(proto).name()); },
                    [&] { return tensors.read(proto); });
   }
 };
@@ -93,16 +139,15 @@ class Scope {
 
   void add_input(const std::string& name) { graph_.inputs.push_back(define(name)); }
 
-  void add_initializer(const pb::TensorProto& proto) {
-    name_value(proto.name(), graph_.add_constant(import_.initializer(proto)));
-    graph_.values.back().name = tagged_name(proto.doc_string(), proto.name());
+  template <class Proto>
+  void add_initializer(const Proto& proto) {
+    const pb::TensorProto& named = named_part(proto);
+    name_value(named.name(), graph_.add_constant(import_.initializer(proto)));
+    graph_.values.back().name = tagged_name(named.doc_string(), named.name());
   }
 
   // After the inputs and initializers.
   ir::Graph finish(const pb::GraphProto& proto) {
-    if (proto.sparse_initializer_size() > 0) {
-      fail(ErrorCode::kUnsupported, "sparse initializers are not supported");
-    }
     check_nodes(import_.limits, import_.nodes += proto.node_size());
     graph_.nodes.reserve(proto.node_size());
     graph_.values.reserve(graph_.values.size() + proto.node_size());
@@ -182,6 +227,8 @@ class Scope {
         return std::vector(a.strings().begin(), a.strings().end());
       case pb::AttributeProto::TENSOR:
         return import_.tensors.read(a.t());
+      case pb::AttributeProto::SPARSE_TENSOR:
+        return import_.tensors.read(a.sparse_tensor());
       case pb::AttributeProto::TYPE_PROTO:
         return a.tp().SerializeAsString();
       default:
@@ -192,8 +239,7 @@ class Scope {
 
   ir::Subgraph read_subgraph(const pb::GraphProto& proto, ir::Node& node) {
     Scope inner(import_, this);
-    for (const pb::TensorProto& initializer : proto.initializer())
-      inner.add_initializer(initializer);
+    for_each_initializer(proto, [&](const auto& tensor) { inner.add_initializer(tensor); });
     for (const pb::ValueInfoProto& input : proto.input()) {
       if (inner.values_.contains(input.name())) continue;
       inner.add_input(input.name());
@@ -237,12 +283,13 @@ ir::Model import_graph(const pb::ModelProto& proto, int opset, TensorReader& ten
   Import shared{opset, tensors, limits};
   Scope scope(shared, nullptr);
   ir::Model model;
-  std::unordered_map<std::string, const pb::TensorProto*> initializers;
-  for (const pb::TensorProto& tensor : proto.graph().initializer()) {
-    if (!initializers.emplace(tensor.name(), &tensor).second) {
-      fail(ErrorCode::kInvalidModel, "tensor {} is defined twice", quote(tensor.name()));
-    }
-  }
+  using Initializer = std::variant<const pb::TensorProto*, const pb::SparseTensorProto*>;
+  std::unordered_map<std::string, Initializer> initializers;
+  for_each_initializer(proto.graph(), [&](const auto& tensor) {
+    const std::string& name = named_part(tensor).name();
+    if (!initializers.emplace(name, &tensor).second)
+      fail(ErrorCode::kInvalidModel, "tensor {} is defined twice", quote(name));
+  });
   for (const pb::ValueInfoProto& input : proto.graph().input()) {
     const auto initializer = initializers.find(input.name());
     const bool has_default = initializer != initializers.end();
@@ -252,16 +299,23 @@ ir::Model import_graph(const pb::ModelProto& proto, int opset, TensorReader& ten
     model.inputs.push_back(shared.info(input, "input"));
     model.defaults.emplace_back();
     if (has_default) {
-      model.defaults.back() = shared.initializer(*initializer->second);
+      model.defaults.back() = std::visit(
+          [&](const auto* tensor) { return shared.initializer(*tensor); }, initializer->second);
       initializers.erase(initializer);
     }
   }
-  for (const pb::TensorProto& tensor : proto.graph().initializer()) {
-    if (initializers.contains(tensor.name())) scope.add_initializer(tensor);
-  }
+  for_each_initializer(proto.graph(), [&](const auto& tensor) {
+    if (initializers.contains(named_part(tensor).name())) scope.add_initializer(tensor);
+  });
   for (const pb::ValueInfoProto& output : proto.graph().output())
-    model.outputs.push_back(shared.info(output, "output"));
+    model.outputs.push_back(lacks_type(output.type()) ? TensorInfo{}
+                                                      : shared.info(output, "output"));
   model.graph = scope.finish(proto.graph());
+  shared.attempt([] { return std::string("the graph"); },
+                 [&] {
+                   complete_outputs(proto.graph(), model);
+                   return true;
+                 });
   if (!shared.unsupported) return model;
   const std::set<std::string> missing = ops::missing_operators(model.graph);
   fail(ErrorCode::kUnsupported, "{}{}", shared.unsupported->what(),

@@ -32,6 +32,12 @@ void check_size(std::uintmax_t bytes) {
   const std::string_view start(reinterpret_cast<const char*>(bytes.data()),
                                std::min<std::size_t>(bytes.size(), 24));
   if (start.empty()) fail(ErrorCode::kInvalidModel, "expected an ONNX model, got 0 bytes");
+  if (start.size() >= 8 && start.substr(4, 4) == "ORTM") {
+    fail(ErrorCode::kUnsupported,
+         "expected an ONNX model, got one in ONNX Runtime's own .ort format. Use the .onnx file "
+         "that "
+         "convert_onnx_models_to_ort made it from, or export the model to .onnx again");
+  }
   // A model opens with its IR version, which is field 1.
   if (start[0] == '\x08') {
     fail(ErrorCode::kInvalidModel,
@@ -44,12 +50,13 @@ void check_size(std::uintmax_t bytes) {
        quote(start));
 }
 
-// A graph that only calls functions need not import the standard domain itself.
+// A graph that only calls functions or ai.onnx.ml need not import the standard domain itself.
 int standard_opset(const pb::ModelProto& proto) {
   Index opset = 0;
   const auto look_in = [&](const auto& imports) {
     for (const auto& entry : imports) {
       if (is_standard(entry.domain())) opset = entry.version();
+      if (entry.domain() == "ai.onnx.ml" && opset == 0) opset = ops::kNewestOpset;
     }
   };
   for (const pb::FunctionProto& function : proto.functions()) look_in(function.opset_import());
@@ -70,7 +77,7 @@ ModelMetadata metadata_of(const pb::ModelProto& proto) {
   return metadata;
 }
 
-ir::Model load(std::span<const std::byte> bytes, const std::optional<std::filesystem::path>& folder,
+ir::Model load(std::span<const std::byte> bytes, const std::optional<std::filesystem::path>& file,
                const Limits& limits) {
   check_size(bytes.size());
   // Freeing a large graph's small pieces one by one costs more than parsing them.
@@ -81,10 +88,10 @@ ir::Model load(std::span<const std::byte> bytes, const std::optional<std::filesy
     refuse_bytes(bytes);
   const bool is_rewritten = tag_renamed_weights(proto) || proto.functions_size() > 0;
   expand_functions(proto, limits);
-  TensorReader tensors(folder, limits);
+  TensorReader tensors(file, limits);
   ir::Model model = import_graph(proto, standard_opset(proto), tensors, limits);
   model.metadata = metadata_of(proto);
-  model.file_fingerprint = fingerprint_of_file(bytes, proto.graph(), {folder, limits});
+  model.file_fingerprint = fingerprint_of_file(bytes, proto.graph(), {file, limits});
   model.file_outline = outline_of(bytes, proto, is_rewritten, tensors);
   return model;
 }
@@ -115,8 +122,7 @@ ir::Model load_file(const std::filesystem::path& path, const Limits& limits) {
   const Limits checked = checked_limits(limits);
   try {
     const std::string bytes = read_file(path);
-    return load(std::as_bytes(std::span(bytes)), std::filesystem::absolute(path).parent_path(),
-                checked);
+    return load(std::as_bytes(std::span(bytes)), std::filesystem::absolute(path), checked);
   } catch (const std::exception&) {
     throw current_error("model " + quote(path.string()));
   }

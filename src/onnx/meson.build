@@ -22,6 +22,8 @@ onnx_dep = declare_dependency(
     'onnx',
     'file_fingerprint.cpp',
     'functions.cpp',
+    'external_files.cpp',
+    'infer_types.cpp',
     'graph_proto.cpp',
     'load.cpp',
     'tensor_proto.cpp',

@@ -2,11 +2,14 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <fstream>
 #include <limits>
 #include <variant>
+#include <vector>
 
+#include "base/bfloat16.h"
 #include "base/fail.h"
 #include "base/function_ref.h"
 #include "onnx/load.h"
@@ -19,19 +22,39 @@ namespace {
 using rondel_onnx::TensorProto;
 using TensorVisitor = FunctionRef<void(TensorProto&)>;
 
+void visit_sparse(rondel_onnx::SparseTensorProto& sparse, TensorVisitor visit) {
+  if (sparse.has_values()) visit(*sparse.mutable_values());
+  if (sparse.has_indices()) visit(*sparse.mutable_indices());
+}
+
+void visit_initializers(rondel_onnx::GraphProto& graph, TensorVisitor visit) {
+  for (TensorProto& tensor : *graph.mutable_initializer()) visit(tensor);
+  for (auto& sparse : *graph.mutable_sparse_initializer()) visit_sparse(sparse, visit);
+}
+
 void visit_tensors_within(google::protobuf::RepeatedPtrField<rondel_onnx::NodeProto>& nodes,
                           TensorVisitor visit) {
   for (auto& node : nodes) {
     for (auto& attribute : *node.mutable_attribute()) {
       if (attribute.has_t()) visit(*attribute.mutable_t());
+      if (attribute.has_sparse_tensor()) visit_sparse(*attribute.mutable_sparse_tensor(), visit);
       if (!attribute.has_g()) continue;
-      for (TensorProto& tensor : *attribute.mutable_g()->mutable_initializer()) visit(tensor);
+      visit_initializers(*attribute.mutable_g(), visit);
       visit_tensors_within(*attribute.mutable_g()->mutable_node(), visit);
     }
   }
 }
 
+// For bfloat16, the bytes are those of float32.
 void set_elements(TensorProto& proto, std::span<const std::byte> bytes) {
+  std::vector<std::uint16_t> narrow;
+  if (proto.data_type() == TensorProto::BFLOAT16) {
+    narrow.resize(bytes.size() / sizeof(float));
+    std::transform(reinterpret_cast<const float*>(bytes.data()),
+                   reinterpret_cast<const float*>(bytes.data()) + narrow.size(), narrow.begin(),
+                   to_bfloat16);
+    bytes = std::as_bytes(std::span(narrow));
+  }
   if (proto.data_location() == TensorProto::EXTERNAL) proto.clear_data_location();
   proto.clear_external_data();
   proto.clear_float_data();
@@ -42,8 +65,32 @@ void set_elements(TensorProto& proto, std::span<const std::byte> bytes) {
 
 void store_weight(TensorProto& proto, const Tensor& weight) { set_elements(proto, weight.bytes()); }
 
-void store_weight(rondel_onnx::SparseTensorProto& /*proto*/, const Tensor& /*weight*/) {
-  fail(ErrorCode::kUnsupported, "sparse initializers are not supported");
+// It stays sparse, with the elements that are not zero now.
+void store_weight(rondel_onnx::SparseTensorProto& proto, const Tensor& weight) {
+  const std::size_t size = size_of(weight.dtype());
+  std::vector<std::byte> values;
+  Shape places;
+  for (Index place = 0; place < product(weight.shape()); ++place) {
+    const std::span<const std::byte> element = weight.bytes().subspan(place * size, size);
+    if (std::ranges::count(element, std::byte{0}) == std::ssize(element)) continue;
+    values.insert(values.end(), element.begin(), element.end());
+    places.push_back(place);
+  }
+  proto.mutable_indices()->clear_int64_data();
+  set_elements(*proto.mutable_values(), values);
+  set_elements(*proto.mutable_indices(), std::as_bytes(std::span(places)));
+  for (TensorProto* part : {proto.mutable_values(), proto.mutable_indices()}) {
+    part->clear_dims();
+    part->add_dims(std::ssize(places));
+  }
+}
+
+bool is_bfloat16(const TensorProto& proto) { return proto.data_type() == TensorProto::BFLOAT16; }
+bool is_bfloat16(const rondel_onnx::SparseTensorProto& proto) {
+  return is_bfloat16(proto.values());
+}
+bool is_bfloat16(const rondel_onnx::AttributeProto& proto) {
+  return is_bfloat16(proto.t()) || is_bfloat16(proto.sparse_tensor());
 }
 
 void store_weight(rondel_onnx::AttributeProto& proto, const Tensor& weight) {
@@ -57,7 +104,7 @@ void store_weight(rondel_onnx::AttributeProto& proto, const Tensor& weight) {
 
 // The outermost initializers come first.
 void visit_tensors(rondel_onnx::ModelProto& proto, TensorVisitor visit) {
-  for (TensorProto& tensor : *proto.mutable_graph()->mutable_initializer()) visit(tensor);
+  visit_initializers(*proto.mutable_graph(), visit);
   visit_tensors_within(*proto.mutable_graph()->mutable_node(), visit);
   for (auto& function : *proto.mutable_functions())
     visit_tensors_within(*function.mutable_node(), visit);
@@ -65,6 +112,7 @@ void visit_tensors(rondel_onnx::ModelProto& proto, TensorVisitor visit) {
 
 bool is_worth_cutting(const TensorProto& tensor) {
   constexpr std::size_t kMinBytes = 1024;
+  if (tensor.data_type() == TensorProto::STRING) return false;
   return tensor.data_location() == TensorProto::EXTERNAL || tensor.raw_data().size() >= kMinBytes ||
          (tensor.data_type() == TensorProto::FLOAT &&
           tensor.float_data_size() * sizeof(float) >= kMinBytes);
@@ -92,6 +140,10 @@ std::shared_ptr<const ir::FileOutline> outline_of(std::span<const std::byte> byt
       return;  // The model does not use it, so it stays as it is.
     }
     set_elements(tensor, {});
+  });
+  visit_weights(file, [&](const std::string& name, StoredWeight stored, bool /*is_renamed*/) {
+    if (std::visit([](const auto* message) { return is_bfloat16(*message); }, stored))
+      outline->bfloat16_weights.insert(name);
   });
   outline->message = outline->cuts.empty()
                          ? std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size())

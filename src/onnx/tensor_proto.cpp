@@ -5,10 +5,13 @@
 #include <charconv>
 #include <fstream>
 
+#include "base/bfloat16.h"
 #include "base/fail.h"
 #include "base/limit_checks.h"
+#include "base/string_elements.h"
 #include "base/tensor_type.h"
 #include "ir/element_codes.h"
+#include "onnx/external_files.h"
 #include "rondel_onnx.pb.h"
 
 namespace rondel::onnx {
@@ -43,22 +46,8 @@ std::uintmax_t decimal(const std::string& text) {
   return value;
 }
 
-// Links are followed first, so neither they nor ".." can lead out of the folder.
-fs::path file_within(const fs::path& folder, const std::string& location) {
-  std::error_code error;
-  fs::path file = fs::canonical(folder / location, error);
-  if (error)
-    fail(ErrorCode::kIo, "cannot read external data {}: {}", quote(location), error.message());
-  const fs::path inside = file.lexically_relative(fs::canonical(folder));
-  if (inside.empty() || *inside.begin() == ".." || !fs::is_regular_file(file)) {
-    fail(ErrorCode::kInvalidModel,
-         "expected external data in a file within the model's folder, got {}", quote(location));
-  }
-  return file;
-}
-
 Tensor from_external_file(const TensorProto& proto, const TensorType& type,
-                          const fs::path& folder) {
+                          const fs::path& model_file) {
   const auto needed = static_cast<std::uintmax_t>(type.bytes());
   std::string location;
   std::uintmax_t offset = 0;
@@ -68,7 +57,7 @@ Tensor from_external_file(const TensorProto& proto, const TensorType& type,
     if (entry.key() == "offset") offset = decimal(entry.value());
     if (entry.key() == "length") length = decimal(entry.value());
   }
-  const fs::path path = file_within(folder, location);
+  const fs::path path = external_file(model_file, location);
   const std::uintmax_t size = fs::file_size(path);
   if (length != needed || offset > size || length > size - offset) {
     fail(ErrorCode::kInvalidModel,
@@ -93,17 +82,62 @@ Tensor TensorReader::recall(const TensorProto& proto) {
   return found != read_.end() ? found->second : convert(proto);
 }
 
-Tensor TensorReader::convert(const TensorProto& proto) {
-  const TensorType type{ir::dtype_from_onnx(proto.data_type()),
-                        Shape(proto.dims().begin(), proto.dims().end())};
+Tensor TensorReader::read(const rondel_onnx::SparseTensorProto& proto) {
+  const Tensor values = read(proto.values());
+  const Tensor indices = read(proto.indices());
+  const TensorType type{values.dtype(), Shape(proto.dims().begin(), proto.dims().end())};
+  count(type);
+  // An index is a flat place, or has a coordinate for each axis.
+  const Index given = product(values.shape());
+  const Shape extents = indices.shape().size() == 2 ? type.shape : Shape{type.elements()};
+  if (indices.dtype() != DType::kInt64 || product(indices.shape()) != given * std::ssize(extents)) {
+    fail(ErrorCode::kInvalidModel, "expected an int64 index for each of {} sparse values, got {}",
+         given, to_string(type_of(indices)));
+  }
+  Tensor dense = Tensor::zeros(type.dtype, type.shape);
+  auto coordinate = indices.values<Index>().begin();
+  for (Index i = 0; i < given; ++i) {
+    Index place = 0;
+    for (const Index extent : extents) {
+      if (*coordinate < 0 || *coordinate >= extent)
+        fail(ErrorCode::kInvalidModel, "expected a sparse index under {}, got {}", extent,
+             *coordinate);
+      place = place * extent + *coordinate++;
+    }
+    const Index size = type.element_bytes();
+    std::copy_n(values.bytes().data() + i * size, size,
+                dense.mutable_bytes().data() + place * size);
+  }
+  own_strings(dense);
+  return dense;
+}
+
+void TensorReader::count(const TensorType& type) {
   check_tensor(limits_, type);
   bytes_read_ += type.bytes();
   check_memory(limits_, bytes_read_, "the weights");
+}
+
+Tensor TensorReader::convert(const TensorProto& proto) {
+  const TensorType type{ir::dtype_from_onnx(proto.data_type()),
+                        Shape(proto.dims().begin(), proto.dims().end())};
+  count(type);
+  if (type.dtype == DType::kString)
+    return Tensor::of_strings(type.shape, {proto.string_data().begin(), proto.string_data().end()});
+  if (proto.data_type() != TensorProto::BFLOAT16) return elements_of(proto, type);
+  const Tensor bits = elements_of(proto, {DType::kUint16, type.shape});
+  Tensor floats(type.dtype, type.shape);
+  std::ranges::transform(bits.values<std::uint16_t>(), floats.mutable_values<float>().begin(),
+                         from_bfloat16);
+  return floats;
+}
+
+Tensor TensorReader::elements_of(const TensorProto& proto, const TensorType& type) const {
   if (proto.data_location() == TensorProto::EXTERNAL) {
-    if (!folder_) {
+    if (!model_file_) {
       fail(ErrorCode::kUnsupported, "its data is in another file, so load the model by its path");
     }
-    return from_external_file(proto, type, *folder_);
+    return from_external_file(proto, type, *model_file_);
   }
   if (proto.has_raw_data()) {
     return Tensor::copy_bytes(type.dtype, type.shape, std::as_bytes(std::span(proto.raw_data())));

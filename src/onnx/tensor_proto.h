@@ -6,31 +6,37 @@
 
 #include "base/integers.h"
 #include "rondel/limits.h"
-#include "rondel/tensor.h"
+#include "rondel/tensor_info.h"
 
 namespace rondel_onnx {
+class SparseTensorProto;
 class TensorProto;
-}
+}  // namespace rondel_onnx
 
 namespace rondel::onnx {
 
-// Reads one model's tensors. External data must lie within `folder`, and is refused if there is
-// none.
+// Reads one model's tensors. External data must lie beside `model_file`, and is refused if there
+// is none.
 class TensorReader {
  public:
-  TensorReader(std::optional<std::filesystem::path> folder, const Limits& limits)
-      : folder_(std::move(folder)), limits_(limits) {}
+  TensorReader(std::optional<std::filesystem::path> model_file, const Limits& limits)
+      : model_file_(std::move(model_file)), limits_(limits) {}
 
   // Checks the declared size against the limits and the data before it allocates.
   [[nodiscard]] Tensor read(const rondel_onnx::TensorProto& proto);
+  // As a dense tensor.
+  [[nodiscard]] Tensor read(const rondel_onnx::SparseTensorProto& proto);
   // What read() gave for that very message, which must not have changed since, or else read().
   [[nodiscard]] Tensor recall(const rondel_onnx::TensorProto& proto);
 
  private:
   [[nodiscard]] Tensor convert(const rondel_onnx::TensorProto& proto);
+  [[nodiscard]] Tensor elements_of(const rondel_onnx::TensorProto& proto,
+                                   const TensorType& type) const;
+  void count(const TensorType& type);
 
   std::unordered_map<const rondel_onnx::TensorProto*, Tensor> read_;
-  std::optional<std::filesystem::path> folder_;
+  std::optional<std::filesystem::path> model_file_;
   Limits limits_;
   Index bytes_read_ = 0;
 };

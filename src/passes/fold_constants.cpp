@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/string_elements.h"
 #include "onnx/ops/op_table.h"
 #include "passes/passes.h"
 #include "primitives/cast.h"
@@ -36,6 +37,7 @@ bool fold(const ir::Node& node, ir::Graph& graph, const ops::Builder& budget) {
     if (node.outputs[i] == kAbsent) continue;
     ir::Value& value = graph.values[node.outputs[i]];
     value = {b.type(results[i]), b.constant_of(results[i]), value.name};
+    own_strings(*value.constant);  // They may be the node's, which is about to go.
   }
   return true;
 }

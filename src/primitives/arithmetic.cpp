@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/string_elements.h"
 #include "primitives/activations.h"
 #include "primitives/backward.h"
 #include "primitives/elementwise.h"
@@ -129,6 +130,14 @@ ValueId less(Builder& b, ValueId x, ValueId y) {
 }
 
 ValueId equal(Builder& b, ValueId x, ValueId y) {
+  if (b.dtype(x) == DType::kString) {
+    expect_dtype(b, y, DType::kString);
+    const auto same_text = [](StringElement p, StringElement q) {
+      return text_at(p) == text_at(q);
+    };
+    return apply(b, scalar_row<scalar::Test<decltype(same_text)>, StringElement, StringElement>,
+                 {x, y}, DType::kBool);
+  }
   return apply_to_pair<scalar::Test<std::equal_to<>>>(b, x, y, DType::kBool);
 }
 ValueId remainder(Builder& b, ValueId x, ValueId y) {

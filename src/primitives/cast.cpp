@@ -42,6 +42,8 @@ void Float16Cast::differentiate(Backward& d) const { differentiate_cast(d); }
 
 ValueId cast(Builder& b, ValueId x, DType dtype) {
   if (b.dtype(x) == dtype) return x;
+  if (b.dtype(x) == DType::kString || dtype == DType::kString)
+    fail(ErrorCode::kUnsupported, "cannot convert {} to {}", name_of(b.dtype(x)), name_of(dtype));
   if (b.dtype(x) == DType::kFloat16)
     return cast(b, b.emit(Float16Cast{}, {x}, {DType::kFloat32, b.shape(x)}), dtype);
   // Through float32 a double would be rounded twice. An integer that it rounds overflows anyway.

@@ -21,6 +21,7 @@ TensorType actual_type(const TensorInfo& info) {
     refuse_part(fmt::format("the shape of {} is unknown, since its nodes do not run here",
                             cite(info.name)));
   }
+  if (info.dtype == DType::kString) refuse_part(fmt::format("{} holds strings", cite(info.name)));
   TensorType type{info.dtype, {}};
   for (const Dimension& dimension : *info.shape) type.shape.push_back(dimension.extent.value());
   return type;

@@ -1,6 +1,7 @@
 #include "session/feeds.h"
 
 #include "base/fail.h"
+#include "ir/random_keys.h"
 
 namespace rondel::runtime {
 
@@ -26,8 +27,14 @@ void bind_arguments(const ir::Model& model, std::span<const InputBuffer> feeds,
     return std::ranges::count(states, input, &StatePair::input) > 0;
   };
   arguments.assign(model.inputs.size(), std::nullopt);
-  for (const InputBuffer& feed : feeds) {
+  for (InputBuffer feed : feeds) {
     const int input = ir::index_of(model.inputs, feed.name, "input");
+    // Programs for ONNX Runtime often give a scalar, such as a sample rate, as a vector of one.
+    if (const auto& declared = model.inputs[input].shape; declared && declared->empty() &&
+                                                          feed.shape.size() == (stacked ? 2 : 1) &&
+                                                          feed.shape.back() == 1) {
+      feed.shape = feed.shape.first(feed.shape.size() - 1);
+    }
     if (is_state(input)) {
       fail(ErrorCode::kInvalidInput, "input {} is a state, which the stream supplies",
            quote(feed.name));
@@ -51,6 +58,19 @@ void bind_arguments(const ir::Model& model, std::span<const InputBuffer> feeds,
          "input {} is missing: expected {} under that name; the inputs given were {}",
          quote(model.inputs[input].name), describe_type(model.inputs[input]), quote_all(given));
   }
+}
+
+void bind_random_key(const ir::Model& model, Arguments& arguments, std::vector<Index>& storage,
+                     std::optional<Index> frames) {
+  if (!model.random_keys) return;
+  // The stacked shape, and then the keys.
+  storage.assign({frames.value_or(1), ir::RandomKeys::kWords});
+  storage.resize(2 + product(storage));
+  const std::span<Index> keys = std::span(storage).subspan(2);
+  model.random_keys->draw(keys);
+  const int input = model.random_keys->input;
+  arguments[input] = {model.inputs[input].name, DType::kInt64,
+                      std::span(storage).first(2).last(frames ? 2 : 1), keys.data()};
 }
 
 Inputs inputs_from(const Arguments& arguments) {

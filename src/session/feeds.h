@@ -43,6 +43,11 @@ void bind_arguments(const ir::Model& model, std::span<const InputBuffer> feeds,
                     Arguments& arguments, std::span<const StatePair> states = {},
                     bool stacked = false);
 
+// For a model that draws random numbers, adds this call's key to the arguments, or a stack of keys
+// for that many frames. They refer to `storage`.
+void bind_random_key(const ir::Model& model, Arguments& arguments, std::vector<Index>& storage,
+                     std::optional<Index> frames = {});
+
 // The tensors borrow the arguments' elements.
 [[nodiscard]] Inputs inputs_from(const Arguments& arguments);
 

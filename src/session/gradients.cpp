@@ -2,6 +2,7 @@
 #include "rondel/gradients.h"
 
 #include "base/fail.h"
+#include "base/string_elements.h"
 #include "rondel/session.h"
 #include "session/watch.h"
 #include "session/weight_set.h"
@@ -15,6 +16,8 @@ struct Recording {
   SpareWorkspaces::Lease workspace;
   std::shared_ptr<const Plan> plan{};
   NamedTensors outputs{};
+  // Those with strings, to which the values that it keeps may point.
+  NamedTensors feeds{};
 };
 
 }  // namespace runtime
@@ -58,18 +61,26 @@ Tape Session::record(const NamedTensors& feeds, const std::vector<std::string>& 
   runtime::Workspace& workspace = *recording->workspace;
 
   std::vector<InputBuffer> buffers;
-  for (const auto& [name, tensor] : feeds) buffers.push_back(runtime::buffer_of(name, tensor));
+  recording->feeds = feeds;
+  own_all_strings(recording->feeds);
+  for (const auto& [name, tensor] : recording->feeds)
+    buffers.push_back(runtime::buffer_of(name, tensor));
   for (const std::string& name : question.wrt) {
     if (const auto weight = weights().find(name);
         weight != weights().end() && !feeds.contains(name))
       buffers.push_back(runtime::buffer_of(name, weight->second));
   }
   runtime::bind_arguments(trainer->engine->model(), buffers, workspace.arguments);
+  std::vector<Index> random_key;
+  runtime::bind_random_key(trainer->engine->model(), workspace.arguments, random_key);
   recording->plan = workspace.route({}, watch.context())->plan;
   workspace.clear_results(*recording->plan);
   for (int output = 0; const std::string& name : question.outputs)
     recording->outputs.emplace(name, workspace.new_result(*recording->plan, output++));
   workspace.run(*recording->plan, watch.context());
+  std::erase_if(recording->feeds, [](const auto& feed) {
+    return feed.second.dtype() != DType::kString && feed.second.dtype() != DType::kSequence;
+  });
   return Tape(recording);
 }
 

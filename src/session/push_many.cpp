@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/string_elements.h"
 #include "session/stream_core.h"
 #include "session/watch.h"
 
@@ -112,6 +113,7 @@ NamedTensors push_frames(StreamCore& core, Workspace& workspace, const ops::RunC
     state.advance(spec, single->states, workspace.results);
     frame += count;
   } while (frame < stack.frames());
+  own_all_strings(outputs);
   core.state = state;
   return outputs;
 }

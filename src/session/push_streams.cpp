@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/string_elements.h"
 #include "primitives/cost.h"
 #include "sched/gang.h"
 #include "session/stream_core.h"
@@ -166,6 +167,7 @@ std::vector<NamedTensors> push_streams(std::span<Stream* const> streams,
   runtime::place_states(pushes, workspace->staging);
   for (const auto& group : groups)
     runtime::run_group(engine, group.second, *workspace, watch.context());
+  std::ranges::for_each(outputs, own_all_strings);
   for (const Push& push : pushes) push.core->state.reserve(push.route->states);
   for (const Push& push : pushes)
     push.core->state.advance(push.core->spec, push.route->states, push.results);

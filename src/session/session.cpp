@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/string_elements.h"
 #include "compile/report.h"
 #include "onnx/ops/op_table.h"
 #include "onnx/save.h"
@@ -54,11 +55,17 @@ std::vector<Tensor> Session::run(const std::vector<std::string>& output_names,
   const runtime::Watch watch(options);
   const auto workspace = engine()->lease_workspace();
   runtime::bind_arguments(engine()->model(), workspace->view(feeds), workspace->arguments);
+  std::vector<Index> random_key;
+  runtime::bind_random_key(engine()->model(), workspace->arguments, random_key);
   const std::shared_ptr<const runtime::CachedPlan> route = workspace->route({}, watch.context());
   const runtime::Plan& plan = *route->plan;
-  if (output_names.empty()) return workspace->run_to_tensors(plan, watch.context());
-
   std::vector<Tensor> outputs;
+  if (output_names.empty()) {
+    outputs = workspace->run_to_tensors(plan, watch.context());
+    std::ranges::for_each(outputs, own_strings);
+    return outputs;
+  }
+
   outputs.reserve(output_names.size());
   workspace->clear_results(plan);
   for (const std::string& name : output_names) {
@@ -67,6 +74,7 @@ std::vector<Tensor> Session::run(const std::vector<std::string>& output_names,
                                                   : workspace->new_result(plan, place_of(name)));
   }
   workspace->run(plan, watch.context());
+  std::ranges::for_each(outputs, own_strings);
   return outputs;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/string_elements.h"
 #include "session/stream_core.h"
 #include "session/watch.h"
 
@@ -67,6 +68,7 @@ NamedTensors Stream::push(const NamedTensors& feeds, const RunOptions& options) 
     const auto route = core.state.attach(core.spec, workspace, watch.context());
     NamedTensors outputs = core.new_outputs(workspace, *route->plan);
     workspace.run(*route->plan, watch.context());
+    own_all_strings(outputs);
     core.state.advance(core.spec, route->states, workspace.results);
     return outputs;
   });

@@ -25,6 +25,9 @@ class StreamCore {
   // Checks the feeds, and makes them the workspace's arguments.
   void bind(Workspace& workspace, std::span<const InputBuffer> feeds, bool stacked = false) const {
     bind_arguments(spec.model, feeds, workspace.arguments, spec.pairs, stacked);
+    if (stacked && feeds.empty()) return;
+    bind_random_key(engine->model(), workspace.arguments, random_key,
+                    stacked ? std::optional(feeds[0].shape[0]) : std::nullopt);
   }
 
   // A new tensor for each output that is not state, as the workspace's results. The others are
@@ -43,6 +46,7 @@ class StreamCore {
   const StreamSpec& spec;
   StreamState state;
   std::unique_ptr<Reserved> reserved;
+  mutable std::vector<Index> random_key;  // That of the present push, if the model needs one.
 };
 
 }  // namespace rondel::runtime

@@ -60,6 +60,20 @@ StatePairs infer_pairs(const ir::Model& model) {
   return guess;
 }
 
+void check_streamable(const ir::Model& model, bool takes_whole_sequences) {
+  for (const auto* ports : {&model.inputs, &model.outputs}) {
+    const auto found = std::ranges::find(*ports, DType::kSequence, &TensorInfo::dtype);
+    if (found != ports->end())
+      fail(ErrorCode::kUnsupported, "cannot stream: {} is a sequence of tensors",
+           quote(found->name));
+  }
+  if (takes_whole_sequences && model.random_keys) {
+    fail(ErrorCode::kUnsupported,
+         "cannot stream: the model draws random numbers in each call and has no state inputs, so "
+         "chunks cannot give what one long call gives");
+  }
+}
+
 }  // namespace
 
 const StreamSpec& StreamSpecs::get(const Engine& engine, const StatePairs& pairs,
@@ -67,9 +81,14 @@ const StreamSpec& StreamSpecs::get(const Engine& engine, const StatePairs& pairs
   const auto lock = mutex_.lock_or_reset(specs_, inferred_);
   std::pair key(pairs, time_axes);
   if (const auto found = specs_.find(key); found != specs_.end()) return *found->second;
+  check_streamable(engine.model(), pairs.empty());
   auto spec = std::make_unique<StreamSpec>(
       pairs.empty() ? spec_for_sequences(engine.model(), time_axes, engine.target())
                     : spec_with_pairs(engine.model(), pairs));
+  for (const StatePair& pair : spec->pairs) {
+    if (const TensorInfo& state = spec->model.inputs[pair.input]; state.dtype == DType::kString)
+      fail(ErrorCode::kUnsupported, "state {}: a stream cannot keep strings", quote(state.name));
+  }
   for (int output = 0; output < std::ssize(spec->model.outputs); ++output) {
     if (std::ranges::count(spec->pairs, output, &StatePair::output) == 0)
       spec->visible_outputs.push_back(output);

@@ -63,7 +63,8 @@ std::shared_ptr<const Trainer> make_trainer(const WeightSet& weight_set,
                                .strategy = given.strategy,
                                .partition = given.partition,
                                .operators = given.operators,
-                               .limits = given.limits};
+                               .limits = given.limits,
+                               .seed = given.seed};
   const auto no_fingerprint = [] { return std::uint64_t{0}; };
   trainer->engine =
       std::make_unique<Engine>(std::move(model), options, no_fingerprint, std::move(spec));

@@ -1,5 +1,6 @@
 #include "session/weight_set.h"
 
+#include "base/bfloat16.h"
 #include "base/fail.h"
 #include "ir/fingerprint.h"
 #include "model/trainable.h"
@@ -62,9 +63,14 @@ WeightSet::WeightSet(const WeightSet& earlier, const NamedTensors& weights)
            to_string(type_of(old->second)), to_string(type_of(tensor)));
     }
     check_address(buffer_of(name, tensor), "weight");
-    check_finite(name, tensor, old->second);
-    replaced_[name] = old->second =
-        Tensor::copy_bytes(tensor.dtype(), tensor.shape(), tensor.bytes());
+    Tensor own = tensor.clone();
+    // So that the session computes what its saved file does.
+    if (const auto& file = shared_->model.contents().file_outline;
+        file && file->bfloat16_weights.contains(name)) {
+      for (float& element : own.mutable_values<float>()) element = RoundToBfloat16{}(element);
+    }
+    check_finite(name, own, old->second);
+    replaced_[name] = old->second = own;
   }
   struct Memo {
     Mutex mutex;

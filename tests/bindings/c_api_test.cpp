@@ -4,6 +4,8 @@
 
 #include <array>
 #include <future>
+#include <string>
+#include <utility>
 #include <vector>
 
 namespace rondel {
@@ -123,6 +125,41 @@ TEST_F(CInterface, AFailureIsAStatusAndAMessage) {
     rondel_stopper_free(stopper);
   }
   EXPECT_EQ(outputs, nullptr);
+}
+
+TEST(CInterfaceStrings, GoInAndComeOutAloneAndInSequences) {
+  // y = SequenceInsert(s, x), where s is a sequence of strings and x has strings.
+  constexpr char kModel[] =
+      "\010\010\072\074\012\031\012\001s\012\001x\022\001y\042\016SequenceInsert\022\000Z\015\012"
+      "\001s\022\010\042\006\012\004\012\002\010\010Z\011\012\001x\022\004\012\002\010\010b\003\012"
+      "\001yB\004\012\000\020\021";
+  rondel_session* session = nullptr;
+  ASSERT_EQ(rondel_session_open_bytes(kModel, sizeof(kModel) - 1, 1, nullptr, nullptr, &session),
+            RONDEL_OK);
+  std::string text("a\0b", 3);
+  std::array<rondel_string, 2> strings{{{text.data(), text.size()}, {nullptr, 0}}};
+  const std::int64_t one = 1;
+  const std::int64_t two = 2;
+  rondel_tensor item{nullptr, RONDEL_STRING, 0, nullptr, strings.data()};
+  const std::array<rondel_tensor, 2> feeds{
+      {{"s", RONDEL_SEQUENCE, 1, &one, &item}, {"x", RONDEL_STRING, 1, &two, strings.data()}}};
+  rondel_tensors* outputs = nullptr;
+  ASSERT_EQ(rondel_session_run(session, feeds.data(), 2, nullptr, &outputs), RONDEL_OK);
+  rondel_session_close(session);
+  const std::string fed = std::exchange(text, "gone");
+
+  const rondel_tensor& y = *rondel_tensors_entries(outputs);
+  ASSERT_EQ(y.dtype, RONDEL_SEQUENCE);
+  ASSERT_EQ(y.shape[0], 2);
+  const auto string_at = [&](int place, int index) {
+    const rondel_tensor& own = static_cast<const rondel_tensor*>(y.data)[place];
+    const rondel_string& found = static_cast<const rondel_string*>(own.data)[index];
+    return std::string(found.data, found.size);
+  };
+  EXPECT_EQ(string_at(0, 0), fed);
+  EXPECT_EQ(string_at(1, 0), fed);
+  EXPECT_EQ(string_at(1, 1), "");
+  rondel_tensors_free(outputs);
 }
 
 }  // namespace

@@ -88,7 +88,10 @@ class Net:
         dtypes = [np.float32] * len(outputs) if dtypes is None else dtypes
         for info, dtype in zip(graph.output, dtypes, strict=False):
             info.type.tensor_type.elem_type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        others = {"ai.onnx.ml": 4, "com.microsoft": 1}
+        used = sorted({node.domain for node in self.nodes} & others.keys())
         opsets = [helper.make_opsetid("", self.opset)]
+        opsets += [helper.make_opsetid(domain, others[domain]) for domain in used]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def run(self, *outputs, dtypes=None):

@@ -111,9 +111,9 @@ BAD_FILES = {
         node("Relu", ["x"], ["b"], domain="com.example"),
         choosing(node("Det", ["x"], ["z"])),
     ),
-    "bfloat16": adding(weights(data_type=TensorProto.BFLOAT16, int32_data=[0, 0, 0])),
-    "bfloat16; and the model uses operators that rondel lacks: 'Det'": model_of(
-        node("Det", ["w"], ["y"]), initializers=[weights(data_type=TensorProto.BFLOAT16)]
+    "complex64": adding(weights(data_type=TensorProto.COMPLEX64, float_data=[0] * 6)),
+    "complex64; and the model uses operators that rondel lacks: 'Det'": model_of(
+        node("Det", ["w"], ["y"]), initializers=[weights(data_type=TensorProto.COMPLEX64)]
     ),
     "expected 3 elements": adding(weights(float_data=[1])),
     "expected 12 bytes": adding(weights(raw_data=b"1234")),

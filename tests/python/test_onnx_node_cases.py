@@ -21,8 +21,10 @@ import rondel.backend
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     ALL_CASES = load_model_tests(kind="node")
-OPERATORS = {name for name in rondel.supported_operators() if "." not in name}
-TYPE_NAMES = "FLOAT16 FLOAT DOUBLE INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 BOOL"
+OPERATORS = {name for name in rondel.supported_operators() if onnx.defs.has(name)}
+ML_OPERATORS = {name[11:] for name in rondel.supported_operators() if name[:11] == "ai.onnx.ml."}
+BY_DOMAIN = {"": OPERATORS, "ai.onnx.ml": ML_OPERATORS}
+TYPE_NAMES = "FLOAT16 FLOAT DOUBLE INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 BOOL STRING"
 TYPES = {getattr(onnx.TensorProto, name) for name in TYPE_NAMES.split()}
 
 
@@ -36,7 +38,7 @@ def has_listed_type(declared):
 def is_in_reach(graph):
     attributes = [a for node in graph.node for a in node.attribute]
     return (
-        all(node.op_type in OPERATORS and not node.domain for node in graph.node)
+        all(node.op_type in BY_DOMAIN.get(node.domain, ()) for node in graph.node)
         and all(has_listed_type(info.type) for info in [*graph.input, *graph.output])
         and all(is_in_reach(a.g) for a in attributes if a.HasField("g"))
     )
@@ -80,7 +82,9 @@ DISPUTED = {
     "test_dft_inverse_opset19": by_exact_inverse,
     "test_attention_4d_causal_fp16_expanded": by_float32_attention,
 }
+# These hold the draws of NumPy's generator, so only their types and shapes can be compared.
 RANDOM = [f"test_training_dropout{suffix}" for suffix in ["", "_mask", "_default", "_default_mask"]]
+RANDOM += [case.name for case in CASES if case.name.startswith("test_bernoulli")]
 
 
 def as_value(value):
@@ -106,8 +110,8 @@ def test_case(case):
     for given, outputs in case.data_sets:
         inputs = [as_value(value) for value in given]
         if case.name in RANDOM:
-            with pytest.raises(rondel.Error, match="training_mode"):
-                rondel.backend.run_model(case.model, inputs)
+            got = rondel.backend.run_model(case.model, inputs)
+            assert [(a.dtype, a.shape) for a in got] == [(a.dtype, a.shape) for a in outputs]
             continue
         for pattern, oracle in DISPUTED.items():
             if fnmatch.fnmatch(case.name, pattern):
@@ -121,11 +125,27 @@ def test_every_operator_has_a_case():
             yield node.op_type
             yield from (name for a in node.attribute for name in operators_in(a.g))
 
-    # ONNX tests these two in its suite of simple models, which runs below.
-    assert {name for case in CASES for name in operators_in(case.model.graph)} | {
-        "ConcatFromSequence",
-        "SequenceErase",
-    } == OPERATORS
+    # ONNX tests the first two in its suite of simple models, which runs below.
+    elsewhere = {"ConcatFromSequence", "SequenceErase"}
+    elsewhere |= {"Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform"}
+    tested = {name for case in CASES for name in operators_in(case.model.graph)}
+    assert tested | elsewhere >= OPERATORS
+
+
+def test_the_types_of_outputs_are_inferred_as_the_cases_declare_them():
+    for case in CASES:
+        ports = [*case.model.graph.input, *case.model.graph.output]
+        if any(info.type.HasField("optional_type") for info in ports):
+            continue
+        bare = onnx.ModelProto()
+        bare.CopyFrom(case.model)
+        for info in bare.graph.output:
+            info.ClearField("type")
+        declared, inferred = (
+            [info.type for info in rondel.Model.load(model.SerializeToString()).get_outputs()]
+            for model in (case.model, bare)
+        )
+        assert inferred == declared, case.name
 
 
 def test_onnx_runs_its_own_suite_on_the_backend():

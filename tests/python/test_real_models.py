@@ -9,15 +9,17 @@ import pytest
 
 import rondel
 
-STREAMING = ["dtln_1", "gtcrn", "silero_vad"]
-MODELS = [*STREAMING, "dfn3_erb_dec", "nnsplit_en", "ppocr_en_rec"]
+STREAMING = ["bsrnn", "dtln_1", "fastenhancer_b", "gtcrn", "silero_vad"]
+MODELS = [*STREAMING, "aecmos", "beatnet", "dfn3_erb_dec", "nnsplit_en", "openutau_g2p"]
+MODELS += ["ppocr_en_rec", "rawi_int8", "turbofan_rul"]
 
 
-def assert_close(got, expected):
+def assert_close(got, expected, folder):
+    tolerance = json.loads((folder / "model.json").read_text()).get("tolerance", 1e-4)
     assert sorted(got) == sorted(expected)
     for name, want in expected.items():
         assert (got[name].dtype, got[name].shape) == (want.dtype, want.shape)
-        assert np.abs(got[name] - want).max() <= 1e-4 * np.abs(want).max(), name
+        assert np.abs(got[name] - want).max() <= tolerance * np.abs(want).max(), name
 
 
 def run_by_name(folder, **options):
@@ -30,7 +32,7 @@ def run_by_name(folder, **options):
 @pytest.mark.parametrize("name", MODELS)
 def test_python_gives_the_expected_outputs(shared_models, name):
     folder = shared_models / name
-    assert_close(run_by_name(folder), np.load(folder / "expected.npz"))
+    assert_close(run_by_name(folder), np.load(folder / "expected.npz"), folder)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -46,12 +48,12 @@ def test_the_command_gives_the_expected_outputs(shared_models, name, tmp_path):
     folder, result = shared_models / name, tmp_path / "out.npz"
     files = ["--inputs", folder / "inputs.npz", "--output", result]
     subprocess.run(["rondel", "run", folder / "model.onnx", *files], check=True)
-    assert_close(np.load(result), np.load(folder / "expected.npz"))
+    assert_close(np.load(result), np.load(folder / "expected.npz"), folder)
 
 
 @pytest.mark.parametrize("strategy", ["auto", "wavefront"])
 @pytest.mark.parametrize("name", STREAMING)
-def test_a_stream_reproduces_a_hundred_calls(shared_models, name, strategy):
+def test_a_stream_reproduces_the_stored_calls(shared_models, name, strategy):
     folder = shared_models / name
     stored = np.load(folder / "stream.npz")
     feeds = {key[3:]: value for key, value in stored.items() if key.startswith("in:")}
@@ -60,9 +62,10 @@ def test_a_stream_reproduces_a_hundred_calls(shared_models, name, strategy):
     stream = session.stream(states=json.loads((folder / "model.json").read_text())["states"])
 
     at_once = stream.push_many(feeds)
-    assert_close(at_once, expected)
+    assert_close(at_once, expected, folder)
     stream.reset()
-    singly = [stream.push({key: value[t] for key, value in feeds.items()}) for t in range(100)]
+    frames = zip(*feeds.values(), strict=True)
+    singly = [stream.push(dict(zip(feeds, frame, strict=True))) for frame in frames]
     np.testing.assert_equal({key: np.stack([s[key] for s in singly]) for key in expected}, at_once)
 
 

@@ -233,3 +233,25 @@ def test_a_sequence_is_no_tensor():
         rondel.Error, match=r"\(Neg\): expected a tensor for input 0, got a sequence"
     ):
         net.run(net.op("Neg", items))
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("align", [0, 1])
+@pytest.mark.parametrize(
+    ("mode", "axes"), [("linear", 2), ("nearest", 2), ("cubic", 2), ("linear", 3)]
+)
+def test_grid_sample(mode, axes, align, padding):
+    net = Net()
+    x, grid = net.x(2, 3, *[4, 5, 2][:axes]), net.feed(net.random(2, *[3] * axes, axes, scale=1.5))
+    net.check(net.op("GridSample", x, grid, mode=mode, align_corners=align, padding_mode=padding))
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+def test_grid_sample_stays_inside_for_any_place(mode, padding):
+    net = Net()
+    grid = net.feed(np.float32([[[[np.nan, 0], [1e30, -1e30], [np.inf, -np.inf]]]]))
+    ones = np.ones((1, 1, 2, 2), np.float32)
+    (y,) = net.run(net.op("GridSample", ones, grid, mode=mode, padding_mode=padding))
+    assert np.isnan(y.flat[0])
+    assert y.flat[1] == pytest.approx(float(padding != "zeros"))

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdio>
 #include <deque>
+#include <list>
 
 #include "base/fail.h"
 #include "rondel/session.h"
@@ -15,11 +16,26 @@ struct rondel_tensors {
     rondel::Tensor& own = tensors.emplace_back(std::move(tensor));
     entries.push_back({names.emplace_back(name).c_str(), static_cast<rondel_dtype>(own.dtype()),
                        own.shape().size(), own.shape().data(), own.mutable_bytes().data()});
+    rondel_tensor& entry = entries.back();
+    if (own.dtype() == rondel::DType::kString) {
+      std::vector<rondel_string>& texts = strings.emplace_back();
+      for (const std::string_view text : own.strings()) texts.push_back({text.data(), text.size()});
+      entry.data = texts.data();
+    } else if (own.dtype() == rondel::DType::kSequence) {
+      rondel_tensors& items = sequences.emplace_back();
+      for (rondel::Tensor& item : own.items()) items.add(name, std::move(item));
+      items.count = std::ssize(items.entries);
+      entry.shape = &items.count;
+      entry.data = items.entries.data();
+    }
   }
 
   std::deque<std::string> names;
   std::deque<rondel::Tensor> tensors;
   std::vector<rondel_tensor> entries;
+  std::list<std::vector<rondel_string>> strings;
+  std::list<rondel_tensors> sequences;
+  std::int64_t count = 0;  // As the items of a sequence, its extent.
 };
 
 struct rondel_stopper {
@@ -47,7 +63,7 @@ namespace rondel {
 namespace {
 
 static_assert(RONDEL_INVALID_SNAPSHOT == static_cast<int>(ErrorCode::kInvalidSnapshot) + 1);
-static_assert(RONDEL_FLOAT16 == static_cast<int>(DType::kFloat16));
+static_assert(RONDEL_SEQUENCE == static_cast<int>(DType::kSequence));
 
 // Of fixed size, so that running out of memory can be reported too.
 thread_local constinit std::array<char, 2048> last_error{};
@@ -84,12 +100,13 @@ std::span<T> array_of(T* first, std::size_t count, const char* what) {
 }
 
 template <class Void>
-NamedBuffer<Void> buffer_from(const rondel_tensor& tensor) {
-  const std::string_view name = required(tensor.name, "a tensor's name");
-  if (tensor.dtype < 0 || tensor.dtype > RONDEL_FLOAT16 || tensor.rank > kMaxRank) {
+NamedBuffer<Void> buffer_from(const rondel_tensor& tensor, const char* own_name,
+                              rondel_dtype last) {
+  const std::string_view name = required(own_name, "a tensor's name");
+  if (tensor.dtype < 0 || tensor.dtype > last || tensor.rank > kMaxRank) {
     fail(ErrorCode::kInvalidArgument,
-         "tensor {}: expected a rondel_dtype and at most {} dimensions, got {} and {}", quote(name),
-         kMaxRank, tensor.dtype, tensor.rank);
+         "tensor {}: expected a rondel_dtype up to {} and at most {} dimensions, got {} and {}",
+         quote(name), last, kMaxRank, tensor.dtype, tensor.rank);
   }
   return {name, static_cast<DType>(tensor.dtype), array_of(tensor.shape, tensor.rank, "a shape"),
           tensor.data};
@@ -100,18 +117,36 @@ void fill_buffers(std::vector<NamedBuffer<Void>>& buffers, const rondel_tensor* 
                   std::size_t count) {
   buffers.clear();
   for (const rondel_tensor& tensor : array_of(tensors, count, "tensors"))
-    buffers.push_back(buffer_from<Void>(tensor));
+    buffers.push_back(buffer_from<Void>(tensor, tensor.name, RONDEL_FLOAT16));
+}
+
+// Numbers are borrowed. Strings and the items of a sequence are copied.
+Tensor tensor_from(const rondel_tensor& feed, const char* name, rondel_dtype last) {
+  const InputBuffer buffer = buffer_from<const void>(feed, name, last);
+  runtime::check_address(buffer, "input");
+  const Shape shape = runtime::type_of_buffer(buffer).shape;
+  const std::size_t count = byte_size(DType::kUint8, shape);
+  if (buffer.dtype == DType::kSequence) {
+    std::vector<Tensor> items;
+    for (const rondel_tensor& item : std::span(static_cast<const rondel_tensor*>(feed.data), count))
+      items.push_back(tensor_from(item, name, RONDEL_STRING));
+    return Tensor::of_items(items);
+  }
+  if (buffer.dtype != DType::kString) return Tensor::borrow(buffer.dtype, shape, buffer.data);
+  std::vector<std::string> strings;
+  for (const rondel_string& text : std::span(static_cast<const rondel_string*>(feed.data), count)) {
+    const std::span<const char> bytes = array_of(text.data, text.size, "a string's bytes");
+    strings.emplace_back(bytes.begin(), bytes.end());
+  }
+  return Tensor::of_strings(shape, std::move(strings));
 }
 
 NamedTensors borrow_feeds(const rondel_tensor* feeds, std::size_t count) {
   NamedTensors named;
   for (const rondel_tensor& feed : array_of(feeds, count, "feeds")) {
-    const InputBuffer buffer = buffer_from<const void>(feed);
-    runtime::check_address(buffer, "input");
-    Tensor tensor =
-        Tensor::borrow(buffer.dtype, runtime::type_of_buffer(buffer).shape, buffer.data);
-    if (!named.emplace(buffer.name, std::move(tensor)).second)
-      fail(ErrorCode::kInvalidInput, "input {} is given twice", quote(buffer.name));
+    Tensor tensor = tensor_from(feed, feed.name, RONDEL_SEQUENCE);
+    if (!named.emplace(feed.name, std::move(tensor)).second)
+      fail(ErrorCode::kInvalidInput, "input {} is given twice", quote(feed.name));
   }
   return named;
 }

@@ -28,6 +28,27 @@ char kind_of_format(std::string_view format) {
 
 std::string text_of(nb::handle object) { return nb::cast<std::string>(nb::str(object)); }
 
+Tensor strings_from(nb::handle value) {
+  const nb::object encoded = nb::module_::import_("rondel._arrays").attr("encode_strings")(value);
+  Shape shape;
+  for (const nb::handle extent : encoded[0]) shape.push_back(nb::cast<std::int64_t>(extent));
+  std::vector<std::string> strings;
+  for (const nb::handle item : encoded[1]) {
+    const auto bytes = nb::borrow<nb::bytes>(item);
+    strings.emplace_back(bytes.c_str(), bytes.size());
+  }
+  return Tensor::of_strings(std::move(shape), std::move(strings));
+}
+
+nb::object array_of_strings(const Tensor& tensor) {
+  nb::list shape;
+  for (const std::int64_t extent : tensor.shape()) shape.append(extent);
+  nb::list encoded;
+  for (const std::string_view text : tensor.strings())
+    encoded.append(nb::bytes(text.data(), text.size()));
+  return nb::module_::import_("rondel._arrays").attr("decode_strings")(shape, encoded);
+}
+
 }  // namespace
 
 Feeds::Feeds(nb::handle dict, const std::vector<TensorInfo>& declared) {
@@ -40,18 +61,31 @@ Feeds::Feeds(nb::handle dict, const std::vector<TensorInfo>& declared) {
   if (PyDict_Update(items.ptr(), dict.ptr()) != 0) throw nb::python_error();
   for (const auto item : items) {
     const std::string name = text_of(item.first);
-    std::optional<Tensor> tensor = borrow(item.second);
-    if (!tensor) {
-      const auto found = std::ranges::find(declared, name, &TensorInfo::name);
-      try {
-        tensor = convert(item.second, found == declared.end() ? nullptr : &*found);
-      } catch (const Error& error) {
-        throw Error(error.code(),
-                    fmt::format("input {}: {}", nb::repr(item.first).c_str(), error.what()));
-      }
+    const auto found = std::ranges::find(declared, name, &TensorInfo::name);
+    try {
+      tensors_.emplace(name, take(item.second, found == declared.end() ? nullptr : &*found));
+    } catch (const Error& error) {
+      throw Error(error.code(),
+                  fmt::format("input {}: {}", nb::repr(item.first).c_str(), error.what()));
     }
-    tensors_.emplace(name, std::move(*tensor));
   }
+}
+
+Tensor Feeds::take(nb::handle value, const TensorInfo* declared) {
+  if (declared != nullptr && declared->dtype == DType::kSequence) {
+    if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value)) {
+      throw Error(ErrorCode::kInvalidInput,
+                  fmt::format("expected {} as a list, got {}", describe_type(*declared),
+                              nb::inst_name(value).c_str()));
+    }
+    const TensorInfo item_info{declared->name, declared->item_dtype};
+    std::vector<Tensor> items;
+    for (const nb::handle item : nb::tuple(value)) items.push_back(take(item, &item_info));
+    return Tensor::of_items(items);
+  }
+  std::optional<Tensor> tensor;
+  if (declared == nullptr || declared->dtype != DType::kString) tensor = borrow(value);
+  return tensor ? std::move(*tensor) : convert(value, declared);
 }
 
 std::optional<Tensor> Feeds::borrow(nb::handle array) {
@@ -72,12 +106,15 @@ Tensor Feeds::convert(nb::handle value, const TensorInfo* declared) {
       declared != nullptr ? describe_type(*declared) : "an array of numbers";
   std::string came;
   try {
+    if (declared != nullptr && declared->dtype == DType::kString) return strings_from(value);
     const nb::object copy =
         nb::module_::import_("rondel._arrays")
             .attr("dense_copy")(value, declared != nullptr
                                            ? nb::cast(std::string(name_of(declared->dtype)))
                                            : nb::none());
     if (const std::optional<Tensor> tensor = borrow(copy)) return *tensor;
+    if (declared == nullptr && text_of(copy.attr("dtype").attr("kind")).find_first_of("SU") == 0)
+      return strings_from(copy);
     came = "elements of " + text_of(copy.attr("dtype"));
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
@@ -87,6 +124,12 @@ Tensor Feeds::convert(nb::handle value, const TensorInfo* declared) {
 }
 
 nb::object to_array(Tensor tensor) {
+  if (tensor.dtype() == DType::kString) return array_of_strings(tensor);
+  if (tensor.dtype() == DType::kSequence) {
+    nb::list items;
+    for (Tensor& item : tensor.items()) items.append(to_array(std::move(item)));
+    return items;
+  }
   using Code = nb::dlpack::dtype_code;
   const char kind = kind_of(tensor.dtype());
   Code code = kind == 'f' ? Code::Float : Code::Bool;

@@ -30,6 +30,7 @@ class Feeds {
     Py_buffer buffer{};
   };
 
+  Tensor take(nanobind::handle value, const TensorInfo* declared);
   std::optional<Tensor> borrow(nanobind::handle array);
   Tensor convert(nanobind::handle value, const TensorInfo* declared);
 
@@ -37,7 +38,7 @@ class Feeds {
   NamedTensors tensors_;
 };
 
-// Shares the tensor's elements.
+// Shares the tensor's numbers. Strings become an array of str objects, and a sequence a list.
 [[nodiscard]] nanobind::object to_array(Tensor tensor);
 
 }  // namespace rondel::python

@@ -32,9 +32,7 @@ std::vector<TensorInfo> declarations_of(const NamedTensors& tensors) {
 
 nb::dict named_arrays(const NamedTensors& tensors, bool copies = false) {
   nb::dict arrays;
-  for (const auto& [name, t] : tensors)
-    arrays[nb::cast(name)] =
-        to_array(copies ? Tensor::copy_bytes(t.dtype(), t.shape(), t.bytes()) : t);
+  for (const auto& [name, t] : tensors) arrays[nb::cast(name)] = to_array(copies ? t.clone() : t);
   return arrays;
 }
 

@@ -25,8 +25,7 @@ Tensor copy_tensor(nb::handle value) {
   nb::dict one;
   one["value"] = nb::module_::import_("rondel._arrays").attr("as_constant")(value);
   const Feeds feeds(one, {});
-  const Tensor& borrowed = feeds.tensors().begin()->second;
-  return Tensor::copy_bytes(borrowed.dtype(), borrowed.shape(), borrowed.bytes());
+  return feeds.tensors().begin()->second.clone();
 }
 
 DType dtype_named(nb::handle name) {
@@ -37,8 +36,9 @@ DType dtype_named(nb::handle name) {
     throw Error(ErrorCode::kInvalidArgument,
                 fmt::format("expected a NumPy type, got {}", nb::repr(name).c_str()));
   }
-  return dtype_from_kind(nb::cast<std::string>(dtype.attr("kind"))[0],
-                         nb::cast<std::size_t>(dtype.attr("itemsize")));
+  const auto kind = nb::cast<std::string>(dtype.attr("kind"));
+  if (kind.find_first_of("OSU") == 0) return DType::kString;
+  return dtype_from_kind(kind[0], nb::cast<std::size_t>(dtype.attr("itemsize")));
 }
 
 AttributeValue attribute_from(nb::handle value) {
@@ -70,7 +70,7 @@ AttributeValue attribute_from(nb::handle value) {
 template <class T>
 nb::object to_python(const T& value) {
   if constexpr (std::is_same_v<T, Tensor>) {
-    return to_array(Tensor::copy_bytes(value.dtype(), value.shape(), value.bytes()));
+    return to_array(value.clone());
   } else if constexpr (std::is_same_v<T, AttributeValue>) {
     return std::visit([](const auto& held) { return to_python(held); }, value);
   } else {

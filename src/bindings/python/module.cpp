@@ -28,12 +28,13 @@ void open_session(PythonSession* self, nb::handle source, std::optional<int> thr
                   std::string_view strategy, std::string_view partition,
                   const std::optional<Limits>& limits, int cuda_streams,
                   std::string_view cuda_assignment, bool cuda_tf32, int cuda_block_steps,
-                  nb::handle backends) {
+                  nb::handle backends, std::optional<std::uint64_t> seed) {
   SessionOptions options{threads.value_or(0), precision, device, strategy_from_name(strategy),
                          partition_from_name(partition)};
   options.limits = limits.value_or(Limits{});
   options.cuda = {cuda_streams, stream_assignment_from_name(cuda_assignment), cuda_tf32,
                   cuda_block_steps};
+  options.seed = seed;
   add_backends(backends, options);
   const Model model = model_from(source, limits);
   const nb::dict named;
@@ -47,6 +48,7 @@ void open_session(PythonSession* self, nb::handle source, std::optional<int> thr
   named["cuda_assignment"] = cuda_assignment;
   named["cuda_tf32"] = cuda_tf32;
   named["cuda_block_steps"] = cuda_block_steps;
+  if (seed) named["seed"] = seed;
   if (!backends.is_none()) named["backends"] = backends;
   new (self)
       PythonSession{without_gil([&] { return Session(model, options); }),
@@ -101,6 +103,8 @@ nb::object shape_of(const TensorInfo& info) {
 }
 
 std::string onnx_type_of(const TensorInfo& info) {
+  if (info.dtype == DType::kSequence)
+    return fmt::format("seq({})", onnx_type_of({info.name, info.item_dtype}));
   if (kind_of(info.dtype) == 'f' && info.dtype != DType::kFloat16)
     return info.dtype == DType::kFloat32 ? "tensor(float)" : "tensor(double)";
   return fmt::format("tensor({})", name_of(info.dtype));
@@ -119,8 +123,11 @@ NB_MODULE(_core, m) {
       .def_prop_ro("shape", shape_of, "Each dimension's extent, its name if it is free, or None.")
       .def_prop_ro("type", onnx_type_of, "As ONNX Runtime spells it, such as 'tensor(float)'.")
       .def_prop_ro(
-          "dtype", [](const TensorInfo& info) { return name_of(info.dtype); },
-          "As NumPy spells it, such as 'float32'.")
+          "dtype",
+          [](const TensorInfo& info) {
+            return info.dtype == DType::kString ? "object" : name_of(info.dtype);
+          },
+          "As NumPy spells it, such as 'float32' or, for strings, 'object'. Or 'sequence'.")
       .def("__repr__", [](const TensorInfo& info) {
         return fmt::format("<{}: {}>", info.name, describe_type(info));
       });
@@ -136,7 +143,8 @@ NB_MODULE(_core, m) {
            "precision"_a = "fp32", "device"_a = "cpu", nb::kw_only(), "strategy"_a = "auto",
            "partition"_a = "chains", "limits"_a = nb::none(),
            "cuda_streams"_a = CudaOptions{}.streams, "cuda_assignment"_a = "layer",
-           "cuda_tf32"_a = false, "cuda_block_steps"_a = 0, "backends"_a = nb::none())
+           "cuda_tf32"_a = false, "cuda_block_steps"_a = 0, "backends"_a = nb::none(),
+           "seed"_a = nb::none())
       .def("run", run, "output_names"_a.none(), "input_feed"_a.none(), nb::kw_only(),
            "timeout"_a = nb::none(), "cancel"_a = nb::none(),
            "The named outputs, or all of them for None, as a list of arrays.")

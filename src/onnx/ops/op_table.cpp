@@ -3,6 +3,8 @@
 #include <map>
 
 #include "base/fork.h"
+#include "onnx/ops/sequence_ports.h"
+#include "onnx/ops/tensor/random_operators.h"
 #include "primitives/cast.h"
 
 namespace rondel::ops {
@@ -11,16 +13,39 @@ namespace {
 const std::map<std::string_view, const OpDef*>& table() {
   static const auto rows = [] {
     std::map<std::string_view, const OpDef*> by_name;
-    for (const std::span<const OpDef> family :
-         {activation_operators(),   arithmetic_operators(),        cast_operators(),
-          control_operators(),      convolution_operators(),       einsum_operators(),
-          generator_operators(),    indexing_operators(),          layout_operators(),
-          matmul_operators(),       normalisation_operators(),     pad_operators(),
-          pooling_operators(),      recurrent_operators(),         reduction_operators(),
-          shape_operators(),        cumulative_operators(),        loop_operators(),
-          qlinear_operators(),      quantised_product_operators(), level_conversion_operators(),
-          block_weight_operators(), ranking_operators(),           resize_operators(),
-          selection_operators(),    sequence_operators(),          signal_operators()}) {
+    for (const std::span<const OpDef> family : {activation_operators(),
+                                                arithmetic_operators(),
+                                                cast_operators(),
+                                                control_operators(),
+                                                convolution_operators(),
+                                                einsum_operators(),
+                                                generator_operators(),
+                                                indexing_operators(),
+                                                layout_operators(),
+                                                matmul_operators(),
+                                                normalisation_operators(),
+                                                pad_operators(),
+                                                pooling_operators(),
+                                                recurrent_operators(),
+                                                reduction_operators(),
+                                                shape_operators(),
+                                                cumulative_operators(),
+                                                loop_operators(),
+                                                qlinear_operators(),
+                                                quantised_product_operators(),
+                                                level_conversion_operators(),
+                                                block_weight_operators(),
+                                                ranking_operators(),
+                                                resize_operators(),
+                                                selection_operators(),
+                                                sequence_operators(),
+                                                signal_operators(),
+                                                feature_operators(),
+                                                fused_operators(),
+                                                grid_sample_operators(),
+                                                lookup_operators(),
+                                                random_operators(),
+                                                transformer_operators()}) {
       for (const OpDef& row : family) by_name.emplace(row.name, &row);
     }
     return by_name;
@@ -33,9 +58,25 @@ const InitialiseBeforeFork kTableBeforeFork([] { (void)table(); });
 void check_attribute_names(const ir::OperatorCall& call, const OpDef& row) {
   const std::string known = fmt::format(" {} ", row.attributes);
   for (const auto& entry : call.attributes) {
-    if (known.find(fmt::format(" {} ", entry.first)) == std::string::npos) {
+    if (known.find(fmt::format(" {} ", entry.first)) == std::string::npos &&
+        entry.first != kDrawAttribute) {
       fail(ErrorCode::kInvalidModel, "expected attributes among [{}], got {}", row.attributes,
            quote(entry.first));
+    }
+  }
+}
+
+// A string is a pointer, so it may be moved, compared and looked up, and nothing else.
+void check_strings(const Builder& b, const OpDef& row, const Values& inputs) {
+  constexpr std::string_view kTakeStrings =
+      " Cast CastLike Compress Concat Equal Expand Flatten Gather GatherElements GatherND Reshape "
+      "ReverseSequence SequenceConstruct Shape Size Slice Split SplitToSequence Squeeze Tile "
+      "Transpose Unsqueeze Where ai.onnx.ml.ArrayFeatureExtractor ai.onnx.ml.CategoryMapper "
+      "ai.onnx.ml.LabelEncoder ai.onnx.ml.OneHotEncoder ";
+  for (int i = 0; i < std::ssize(inputs) && !row.takes_sequences; ++i) {
+    if (inputs[i] != kAbsent && b.dtype(inputs[i]) == DType::kString &&
+        kTakeStrings.find(fmt::format(" {} ", row.name)) == std::string_view::npos) {
+      fail(ErrorCode::kUnsupported, "expected numbers for input {}, got strings", i);
     }
   }
 }
@@ -50,6 +91,7 @@ Values lower_call(Builder& b, const ir::Node& node, Values inputs) {
          call.own_inputs);
   }
   if (row != nullptr && call.is_hand_built) check_attribute_names(call, *row);
+  if (row != nullptr) check_strings(b, *row, inputs);
   check_nodes(b.target().limits, ++b.spent().nodes);
   for (int i = 0; i < std::ssize(inputs) && (row == nullptr || !row->takes_sequences); ++i) {
     if (b.sequence_of(inputs[i]) != nullptr)
@@ -134,10 +176,16 @@ Values lower_graph(Builder& b, const ir::Graph& source, const Values& arguments)
 
 Values lower_model(Builder& b, const ir::Model& model, const Values& arguments) {
   for (const ValueId argument : arguments) b.check(b.type(argument));
-  b.origin.label = "a conversion of float16";
-  Values results = lower_graph(b, model.graph, arguments);
+  b.origin.label = "a conversion of an input or output";
+  Values unpacked = arguments;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (model.inputs[i].dtype == DType::kSequence)
+      unpacked[i] = unpack_sequence(b, arguments[i], model.inputs[i]);
+  }
+  Values results = lower_graph(b, model.graph, unpacked);
   for (std::size_t i = 0; i < results.size(); ++i) {
     const TensorInfo& declared = model.outputs[i];
+    if (declared.dtype == DType::kSequence) results[i] = pack_sequence(b, results[i], declared);
     if (b.sequence_of(results[i]) != nullptr)
       fail(ErrorCode::kInvalidModel, "output {}: expected a tensor, got a sequence",
            quote(declared.name));

@@ -25,7 +25,8 @@ namespace rondel::ops {
 [[nodiscard]] Values lower_node(Builder& b, const ir::Node& node, Values inputs);
 // Lowers an imported graph, with `arguments` for its inputs, and returns its outputs.
 [[nodiscard]] Values lower_graph(Builder& b, const ir::Graph& source, const Values& arguments);
-// Likewise for a whole model. It alone gives float16, which is float32 everywhere inside.
+// Likewise for a whole model. It alone gives float16, which is float32 everywhere inside, and
+// takes and gives sequences as tensors of kSequence.
 [[nodiscard]] Values lower_model(Builder& b, const ir::Model& model, const Values& arguments);
 
 // Each family's rows stand beside its code.
@@ -56,5 +57,11 @@ std::span<const OpDef> selection_operators();
 std::span<const OpDef> sequence_operators();
 std::span<const OpDef> shape_operators();
 std::span<const OpDef> signal_operators();
+std::span<const OpDef> feature_operators();
+std::span<const OpDef> fused_operators();
+std::span<const OpDef> grid_sample_operators();
+std::span<const OpDef> lookup_operators();
+std::span<const OpDef> random_operators();
+std::span<const OpDef> transformer_operators();
 
 }  // namespace rondel::ops

@@ -40,6 +40,7 @@ void add_model_options(CLI::App& command, rondel::SessionOptions& options) {
 
 void add_session_options(CLI::App& command, rondel::SessionOptions& options) {
   add_model_options(command, options);
+  command.add_option("--seed", options.seed, "For a model that draws random numbers");
   command.add_option("--threads", options.threads, "The most threads to use (default: all)");
   command
       .add_option_function<std::string>(

@@ -124,6 +124,15 @@ std::vector<Output> selected(const std::vector<Output>& outputs,
   return chosen;
 }
 
+void expect_numbers(const std::vector<TensorInfo>& ports) {
+  for (const TensorInfo& port : ports) {
+    if (port.dtype == DType::kString || port.dtype == DType::kSequence) {
+      refuse_input("{:?} is {}, and the command reads and writes only arrays of numbers", port.name,
+                   describe_type(port));
+    }
+  }
+}
+
 }  // namespace
 
 void RunCommand::execute() const {
@@ -131,7 +140,9 @@ void RunCommand::execute() const {
   const bool writes_audio = format == OutputFormat::kWav || format == OutputFormat::kFlac;
   const Model loaded = Model::load(model, options.limits);
   const Session session(loaded, options);
-  selected(session.get_outputs(), selected_outputs);  // A slip is named before a long run.
+  expect_numbers(session.get_inputs());
+  // A slip in a name is also found before a long run.
+  expect_numbers(selected(session.get_outputs(), selected_outputs));
   RunInputs given = read_inputs(inputs, loaded, options.limits, writes_audio);
   given.paths.push_back(model);
   refuse_overwriting(output_file, given.paths);

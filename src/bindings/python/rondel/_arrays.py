@@ -35,6 +35,23 @@ def dense_copy(value: ArrayLike, declared: str | None) -> NDArray[Any]:
     return np.array(array, dtype=dtype, order="C")
 
 
+def encode_strings(value: ArrayLike) -> tuple[tuple[int, ...], list[bytes]]:
+    """The shape of an array of str or bytes, and its elements as UTF-8."""
+    array = np.asarray(value, dtype=object)
+    encoded = []
+    for item in array.flat:
+        if not isinstance(item, str | bytes):
+            raise TypeError(f"it holds {type(item).__name__}")
+        encoded.append(item.encode("utf-8", "surrogateescape") if isinstance(item, str) else item)
+    return array.shape, encoded
+
+
+def decode_strings(shape: list[int], encoded: list[bytes]) -> NDArray[np.object_]:
+    """The reverse. Bytes that are not UTF-8 become surrogates, and so can be fed again."""
+    texts = [item.decode("utf-8", "surrogateescape") for item in encoded]
+    return np.array(texts, dtype=object).reshape(shape)
+
+
 def as_constant(value: ArrayLike) -> NDArray[Any]:
     """`value` as an array, in which Python's own floats are float32."""
     array = np.asarray(value)

@@ -273,6 +273,7 @@ class Session:
         cuda_tf32: bool = False,
         cuda_block_steps: int = 0,
         backends: Mapping[str, RemoteBackend] | None = None,
+        seed: int | None = None,
     ) -> None: ...
     def run(
         self,

@@ -1,7 +1,7 @@
 """ONNX's standard backend interface, as `onnx.backend.test` drives it. Needs the onnx package.
 
-A Session takes and gives only tensors. Here a sequence is a list and an empty optional is None: a
-model that has those is wrapped, on each run, in nodes that build them and take them apart.
+A Session takes and gives no optional values. Here an empty one is None: a model that has those is
+wrapped, on each run, in nodes that build them and take them apart.
 """
 
 from __future__ import annotations
@@ -18,12 +18,12 @@ from onnx.backend import base
 from rondel._core import Error, Model, Session
 
 
-def _is_tensor(info: onnx.ValueInfoProto) -> bool:
-    return bool(info.type.HasField("tensor_type"))
+def _is_optional(info: onnx.ValueInfoProto) -> bool:
+    return bool(info.type.HasField("optional_type"))
 
 
 class _Wrapper:
-    """A copy of a model, whose inputs and outputs are being turned into tensors."""
+    """A copy of a model, whose optional inputs and outputs are being turned into plain ones."""
 
     def __init__(self, model: onnx.ModelProto, feeds: Mapping[str, Any], options: dict[str, Any]):
         self.model = onnx.ModelProto()
@@ -33,7 +33,7 @@ class _Wrapper:
         self.feeds = dict(feeds)
         del self.model.graph.input[:]
         for info in model.graph.input:
-            if _is_tensor(info) or info.name not in feeds:
+            if not _is_optional(info) or info.name not in feeds:
                 self.model.graph.input.append(info)
             else:
                 whole = self.give(self.feeds.pop(info.name), info.type)
@@ -48,32 +48,19 @@ class _Wrapper:
         if declared.HasField("optional_type"):
             held = [] if value is None else [self.give(value, declared.optional_type.elem_type)]
             return self.add("Optional", *held)
-        if declared.HasField("sequence_type"):
-            items = [self.give(item, declared.sequence_type.elem_type) for item in value]
-            return self.add("SequenceConstruct" if items else "SequenceEmpty", *items)
         name = next(self.names)
         self.model.graph.input.append(helper.make_value_info(name, declared))
         self.feeds[name] = value
         return name
 
-    def compute(self, names: Sequence[str], element_type: int) -> list[Any]:
-        del self.model.graph.output[:]
-        self.model.graph.output.extend(
-            helper.make_tensor_value_info(name, element_type, None) for name in names
-        )
-        return Session(self.model.SerializeToString(), **self.options).run(None, self.feeds)
-
     def take(self, name: str, declared: onnx.TypeProto) -> Any:
         if declared.HasField("optional_type"):
-            (held,) = self.compute([self.add("OptionalHasElement", name)], onnx.TensorProto.BOOL)
+            flag = helper.make_tensor_type_proto(onnx.TensorProto.BOOL, None)
+            held = self.take(self.add("OptionalHasElement", name), flag)
             return self.take(name, declared.optional_type.elem_type) if held else None
-        if not declared.HasField("sequence_type"):
-            return self.compute([name], declared.tensor_type.elem_type)[0]
-        (count,) = self.compute([self.add("SequenceLength", name)], onnx.TensorProto.INT64)
-        items = [
-            self.add("SequenceAt", name, self.add("Constant", value_int=i)) for i in range(count)
-        ]
-        return self.compute(items, declared.sequence_type.elem_type.tensor_type.elem_type)
+        del self.model.graph.output[:]
+        self.model.graph.output.append(helper.make_value_info(name, declared))
+        return Session(self.model.SerializeToString(), **self.options).run(None, self.feeds)[0]
 
 
 class BackendRep(base.BackendRep):
@@ -86,8 +73,8 @@ class BackendRep(base.BackendRep):
         self._options = options
         self._input_names = [info.name for info in graph.input if info.name not in defaults]
         self._outputs = base.namedtupledict("Outputs", [info.name for info in graph.output])
-        only_tensors = all(map(_is_tensor, [*graph.input, *graph.output]))
-        self._session = Session(model.SerializeToString(), **options) if only_tensors else None
+        is_plain = not any(map(_is_optional, [*graph.input, *graph.output]))
+        self._session = Session(model.SerializeToString(), **options) if is_plain else None
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a dict by name, a list in the model's order, or the only input's array."""
@@ -115,9 +102,8 @@ class Backend(base.Backend):
         bare = onnx.ModelProto()
         bare.CopyFrom(model)
         for info in [*bare.graph.input, *bare.graph.output]:
-            while held := {"sequence_type", "optional_type"} & {info.type.WhichOneof("value")}:
-                inner = getattr(info.type, held.pop()).elem_type.SerializeToString()
-                info.type.ParseFromString(inner)
+            if _is_optional(info):
+                info.type.ParseFromString(info.type.optional_type.elem_type.SerializeToString())
         try:
             missing = Model.load(bare.SerializeToString(), kwargs.get("limits")).missing_operators()
         except Error:
@@ -129,7 +115,7 @@ class Backend(base.Backend):
         if not cls.supports_device(device):
             raise Error(f"expected the device 'CPU', got {device!r}")
         # The test suite passes its tolerances this way too.
-        known = {"threads", "precision", "strategy", "partition", "limits"}
+        known = {"threads", "precision", "strategy", "partition", "limits", "seed"}
         return BackendRep(model, {name: kwargs[name] for name in known & kwargs.keys()})
 
     @classmethod

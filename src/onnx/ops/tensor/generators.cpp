@@ -7,6 +7,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "base/string_elements.h"
 #include "onnx/ops/op_table.h"
 #include "primitives/arithmetic.h"
 #include "primitives/cast.h"
@@ -24,6 +25,11 @@ Values lower_constant(OpContext& op) {
   if (const auto* values = op.find<std::vector<float>>("value_floats")) {
     return {op.b.constant(Tensor::copy_of({std::ssize(*values)}, *values))};
   }
+  if (const auto* value = op.find<std::string>("value_string"))
+    return {op.b.constant(borrow_strings({value, 1}).view({}))};
+  if (const auto* values = op.find<std::vector<std::string>>("value_strings"))
+    return {op.b.constant(borrow_strings(*values))};
+  if (const auto* value = op.find<Tensor>("sparse_value")) return {op.b.constant(*value)};
   return {op.b.constant(op.required<Tensor>("value"))};
 }
 
@@ -85,8 +91,7 @@ Values lower_range(OpContext& op) {
 constexpr std::array kGeneratorRows{
     OpDef{"Constant", 0, lower_constant,
           "sparse_value value value_float value_floats value_int value_ints "
-          "value_string value_strings",
-          "Sparse values and strings"},
+          "value_string value_strings"},
     OpDef{"ConstantOfShape", 1, lower_constant_of_shape, "value"},
     OpDef{"Range", 3, lower_range, "stash_type"}};
 

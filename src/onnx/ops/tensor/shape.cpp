@@ -2,6 +2,7 @@
 #include <array>
 
 #include "onnx/ops/op_table.h"
+#include "onnx/ops/tensor/random_operators.h"
 #include "primitives/cast.h"
 #include "primitives/movement.h"
 
@@ -16,8 +17,7 @@ Values lower_dropout(OpContext& op) {
   };
   if (op.has(2) && is_set(op.b.known(op.input(2))) &&
       !(op.has(1) && op.known_numbers(1) == std::vector{0.0})) {
-    fail(ErrorCode::kUnsupported,
-         "training_mode, which drops elements at random, is not supported");
+    return lower_training_dropout(op);
   }
   const ValueId kept = op.opset() < 10 ? like(op.b, op.input(0), 1) : op.b.boolean(true);
   return {op.input(0), op.output_count() > 1 ? expand(op.b, kept, op.shape(0)) : kAbsent};
@@ -100,7 +100,7 @@ Values lower_unsqueeze(OpContext& op) {
 }
 
 constexpr std::array kShapeRows{
-    OpDef{"Dropout", 3, lower_dropout, "seed", "Training mode with a ratio above 0"},
+    OpDef{"Dropout", kRandomKeyInput + 1, lower_dropout, "seed"},
     OpDef{"Flatten", 1, lower_flatten, "axis"},
     on_sequences({"Identity", 1, lower_identity}),
     OpDef{"Reshape", 2, lower_reshape, "allowzero"},
