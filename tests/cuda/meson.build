@@ -64,4 +64,11 @@ if has_toolkit
     objects: gpu_check.extract_all_objects(recursive: false),
     dependencies: [mock_runtime_dep, gpu_check_deps],
   )
+  if serving
+    executable(
+      'rondel_serve_on_mock',
+      objects: rondel_serve.extract_all_objects(recursive: false),
+      dependencies: [mock_runtime_dep, serve_dep],
+    )
+  endif
 endif

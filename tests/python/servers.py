@@ -134,9 +134,9 @@ class Endpoint:
 class Server(Endpoint):
     """`rondel serve`. Leaving it checks that SIGTERM ends it with status 0."""
 
-    def __init__(self, *arguments, port=0):
+    def __init__(self, *arguments, port=0, program=("rondel", "serve")):
         self.log_file = tempfile.TemporaryFile("a+")  # noqa: SIM115 (closed on leaving)
-        command = ["rondel", "serve", f"--http-port={port}", "--grpc-port=0", *map(str, arguments)]
+        command = [*program, f"--http-port={port}", "--grpc-port=0", *map(str, arguments)]
         self.process = subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=self.log_file, text=True
         )

@@ -8,9 +8,11 @@ import subprocess
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 import rondel
 from onnx_models import SANITIZED
+from servers import Server, save_model
 
 STREAMING = ["dtln_1", "gtcrn", "silero_vad"]
 MODELS = [*STREAMING, "dfn3_erb_dec", "nnsplit_en", "ppocr_en_rec"]
@@ -129,6 +131,35 @@ def test_the_calls_of_cuda_pass_the_checks_on_the_mock_runtime(check_program, jo
         pytest.skip("this build has no CUDA toolkit")
     done = run(program, "gpu", job)
     assert done.returncode == 0, done.stderr
+
+
+def test_after_a_sticky_error_the_server_is_neither_live_nor_ready(check_program, tmp_path):
+    program = check_program.with_name("rondel_serve_on_mock")
+    if not program.exists():
+        pytest.skip("this build has no CUDA toolkit, or no server")
+    grpc = pytest.importorskip("tritonclient.grpc")
+    ports = ([(name, TensorProto.FLOAT, [1])] for name in "xy")
+    save_model(tmp_path / "m" / "1" / "model.onnx", [helper.make_node("Neg", "x", "y")], *ports)
+    with (
+        Server(tmp_path, "--device=cuda:1", program=[program]) as server,
+        grpc.InferenceServerClient(server.grpc) as client,
+    ):
+
+        def health():
+            paths = ["/v2/health/live", "/v2/health/ready", "/v2/models/m/ready"]
+            answers = [
+                client.is_server_live(),
+                client.is_server_ready(),
+                client.is_model_ready("m"),
+            ]
+            return {*answers, *(server.call(path)[0] for path in paths)}
+
+        assert server.infer("m", {"x": [2.0]}) == {"y": [-2.0]}
+        assert health() == {True, 200}
+        faulting_input = 2.0**100  # See mock_runtime.h.
+        assert "cudaErrorIllegalAddress" in server.infer("m", {"x": [faulting_input]})[1]
+        assert health() == {False, 503}
+        assert "GPU 1 is unusable" in server.call("/v2/health/ready")[1]["error"]
 
 
 def test_nothing_is_linked_to_a_cuda_library():

@@ -58,7 +58,7 @@ rondel_command = executable(
 if serving
   # A request is made on one thread and freed on another, which costs glibc's allocator about 5 us.
   mimalloc = get_option('b_sanitize') == 'none' ? cpp.find_library('mimalloc', required: false) : []
-  executable(
+  rondel_serve = executable(
     'rondel-serve',
     'serve_main.cpp',
     dependencies: [mimalloc, serve_dep, dependency('CLI11', include_type: 'system')],

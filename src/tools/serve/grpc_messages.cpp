@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "inference.pb.h"
+#include "rondel/gpu_fault.h"
 #include "tools/serve/reports.h"
 
 namespace rondel::serve {
@@ -181,7 +182,8 @@ std::string health_status_message(const Service& service, std::string_view name)
   if (!name.empty() && name != kInferenceService)
     throw Refusal(Status::kNotFound, "there is no service {}", cite(name));
   pb::HealthStatus health;
-  health.set_status(service.is_ready ? pb::HealthStatus::SERVING : pb::HealthStatus::NOT_SERVING);
+  health.set_status(service.is_ready && !gpu_fault() ? pb::HealthStatus::SERVING
+                                                     : pb::HealthStatus::NOT_SERVING);
   return health.SerializeAsString();
 }
 
@@ -256,8 +258,8 @@ std::string answer_grpc_call(Service& service, std::string_view method, std::str
   };
   if (method == kHealthCheckMethod)
     return health_status_message(service, parsed<pb::ModelChoice>(message).name());
-  if (method == "ServerLive") return health_message(true);
-  if (method == "ServerReady") return health_message(service.is_ready);
+  if (method == "ServerLive") return health_message(!gpu_fault());
+  if (method == "ServerReady") return health_message(service.is_ready && !gpu_fault());
   if (method == "ServerMetadata") return server_metadata_message();
   if (method == "ModelMetadata") return report(model_metadata_message);
   if (method == "ModelConfig") return report(config_message);
@@ -267,7 +269,7 @@ std::string answer_grpc_call(Service& service, std::string_view method, std::str
   }
   if (method == "ModelReady") {
     try {
-      return report([](const auto&... /*found*/) { return health_message(true); });
+      return report([](const auto&... /*found*/) { return health_message(!gpu_fault()); });
     } catch (const Refusal& refusal) {
       if (refusal.status() != Status::kNotFound) throw;
       return health_message(false);

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "protocol/http_body.h"
+#include "rondel/gpu_fault.h"
 #include "tools/serve/reports.h"
 #include "tools/serve/socket_session.h"
 
@@ -169,6 +170,10 @@ void HttpApi::open_socket(const HttpRoute& route, const ExchangePtr& exchange) {
 }
 
 net::HttpResponse HttpApi::report(const HttpRoute& route) const {
+  using Call = HttpRoute::Call;
+  if (route.call == Call::kLive || route.call == Call::kReady || route.call == Call::kModelReady) {
+    if (const auto fault = gpu_fault()) throw Refusal(Status::kUnavailable, "{}", *fault);
+  }
   switch (route.call) {
     case HttpRoute::Call::kLive:
       return {.body = health_json("live")};
