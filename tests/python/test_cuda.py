@@ -50,6 +50,7 @@ def test_every_public_model_matches_the_cpu(check_program, shared_models, name, 
     shutil.unpack_archive(shared_models / name / "inputs.npz", tmp_path / "inputs", "zip")
     done = run(check_program, "sim", "model", tmp_path)
     assert done.returncode == 0, done.stderr
+    assert int(re.match(r"(\d+) parts are on the device", done.stdout)[1]) > 0
 
 
 @pytest.mark.parametrize("name", STREAMING)
