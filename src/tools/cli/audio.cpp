@@ -93,6 +93,7 @@ Audio decode_mp3(std::string_view file, int channels, int rate) {
 }  // namespace
 
 std::optional<Audio> parse_audio(std::string_view file) {
+  if (file.starts_with("OggS")) check_ogg_pages(file);
   MemoryFile memory{file};
   SF_VIRTUAL_IO io{MemoryFile::size, MemoryFile::seek, MemoryFile::read, nullptr, MemoryFile::tell};
   SF_INFO info{};

@@ -41,6 +41,8 @@ bool check_chunks(std::string_view log, std::initializer_list<std::string_view> 
   });
 }
 
+}  // namespace
+
 // An Ogg file declares no length, but marks the page that ends each of its streams.
 void check_ogg_pages(std::string_view file) {
   constexpr std::size_t kHeaderBytes = 27;
@@ -62,10 +64,7 @@ void check_ogg_pages(std::string_view file) {
   if (!has_ended) refuse_input("the recording is cut off or damaged: its last page is missing");
 }
 
-}  // namespace
-
 void check_audio_end(std::string_view file, std::string_view log, std::int64_t samples) {
-  if (file.starts_with("OggS")) return check_ogg_pages(file);
   // The length of the whole file is only the second choice, since some programs get it a little
   // wrong and since a tag after the samples does not matter.
   if (!check_chunks(log, {"data : ", " SSND : ", "Data Size   : ", " BODY : "}, 0) ||

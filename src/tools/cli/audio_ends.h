@@ -6,7 +6,10 @@
 
 namespace rondel::cli {
 
-// Throws Error if the file ends before its container says that it does. `log` and `samples` are
+// Throws Error if an Ogg file lacks its last page, or has a second recording after the first.
+void check_ogg_pages(std::string_view file);
+
+// Throws Error if a file ends before its header says that it does. `log` and `samples` are
 // what libsndfile reports on opening it.
 void check_audio_end(std::string_view file, std::string_view log, std::int64_t samples);
 
