@@ -1,10 +1,10 @@
 #include "cuda/device_loop.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 #include <utility>
 
+#include "compile/block_length.h"
 #include "cuda/layers.h"
 
 namespace rondel::cuda {
@@ -29,12 +29,9 @@ int choose_block_steps(const ir::StepNet& net, const runtime::FlatNet& flat, Ind
         step_bytes += buffer.row_bytes;
     }
     most = std::clamp<Index>(kMaxSlotBytes / step_bytes, 1, kMaxBlockSteps);
-    if (layers > 1) {
-      const double best =
-          std::sqrt(static_cast<double>(net.steps) * kTaskSteps / static_cast<double>(layers - 1));
-      most = std::clamp<Index>(std::lround(best), 1, most);
-    }
-    most = ceil_div(net.steps, ceil_div(net.steps, most));  // As even as they can be.
+    most = layers > 1 ? runtime::pipeline_block(net.steps, kTaskSteps,
+                                                static_cast<double>(layers - 1), most)
+                      : runtime::even_block(net.steps, most);
   }
   if (net.max_steps_in_flight > 0) most = std::min<Index>(most, net.max_steps_in_flight);
   return static_cast<int>(std::min(most, net.steps));

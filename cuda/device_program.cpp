@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "compile/region.h"
+
 namespace rondel::cuda {
 
 void DeviceSession::with_context(FunctionRef<void(Context&)> run) {
@@ -103,23 +105,20 @@ class DeviceProgram::Compiler {
     std::map<int, const Command*> last_user;
     for (Command* command : timeline)
       for_each_use(*command, [&](const Use& use) { last_user[use.place.buffer] = command; });
-    std::multimap<Index, Index> unused;  // Bytes to offset.
-    std::map<const Command*, std::vector<std::pair<Index, Index>>> expiring;
-    const auto take = [&](int buffer) {
-      const Index bytes = round_up(code_.flat().buffers[buffer].row_bytes, kAlignmentBytes);
-      auto fit = unused.lower_bound(bytes);
-      if (fit == unused.end()) fit = unused.emplace(bytes, claim(bytes));
-      offsets_[buffer] = expiring[last_user[buffer]].emplace_back(*fit).second;
-      unused.erase(fit);
-    };
+    runtime::Region region;
     for (Command* command : timeline) {
       for_each_use(*command, [&](Use& use) {
-        if (use.place.buffer == kNoBuffer) return;
-        if (offsets_[use.place.buffer] < 0) take(use.place.buffer);
-        use.address.offset_bytes = offsets_[use.place.buffer] + use.place.offset_bytes;
+        const int buffer = use.place.buffer;
+        if (buffer == kNoBuffer) return;
+        if (offsets_[buffer] < 0) {
+          const Index bytes = round_up(code_.flat().buffers[buffer].row_bytes, kAlignmentBytes);
+          offsets_[buffer] = end_ + region.take(bytes, last_user[buffer]);
+        }
+        use.address.offset_bytes = offsets_[buffer] + use.place.offset_bytes;
       });
-      unused.insert(expiring[command].begin(), expiring[command].end());
+      region.finish(command);
     }
+    end_ += region.size();
   }
 
   void assemble() {

@@ -1,50 +1,13 @@
 #include "compile/memory_plan.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "base/memory.h"
+#include "compile/region.h"
 
 namespace rondel::runtime {
 namespace {
-
-// First fit over a region that grows as needed. Low addresses are reused soonest, and so stay hot.
-class Region {
- public:
-  Index take(Index bytes) {
-    const auto gap = std::ranges::find_if(gaps_, [&](const auto& entry) {
-      return entry.second >= bytes || entry.first + entry.second == size_;
-    });
-    if (gap == gaps_.end()) return std::exchange(size_, size_ + bytes);
-    const auto [offset, length] = *gap;
-    gaps_.erase(gap);
-    if (length > bytes) gaps_[offset + bytes] = length - bytes;
-    size_ = std::max(size_, offset + bytes);
-    return offset;
-  }
-
-  void release(Index offset, Index bytes) {
-    if (bytes == 0) return;
-    if (const auto next = gaps_.find(offset + bytes); next != gaps_.end()) {
-      bytes += next->second;
-      gaps_.erase(next);
-    }
-    const auto above = gaps_.lower_bound(offset);
-    const auto below = above == gaps_.begin() ? gaps_.end() : std::prev(above);
-    if (below != gaps_.end() && below->first + below->second == offset) {
-      below->second += bytes;
-    } else {
-      gaps_[offset] = bytes;
-    }
-  }
-
-  [[nodiscard]] Index size() const noexcept { return size_; }
-
- private:
-  std::map<Index, Index> gaps_;  // Offset to length.
-  Index size_ = 0;
-};
 
 struct Lifetime {
   const sched::Chain* chain = nullptr;
@@ -108,11 +71,8 @@ class MemoryPlanner {
   void place_chain(const sched::Chain& chain) {
     Region region;
     std::vector<Extent*> placed;
-    std::map<const sched::Stage*, std::vector<Range>> expiring;
     const auto place = [&](Extent& extent, Index bytes, const sched::Stage* last) {
-      bytes = round_up(bytes, kCacheLineBytes);
-      extent.offset_bytes = region.take(bytes);
-      expiring[last].push_back({extent.offset_bytes, extent.offset_bytes + bytes});
+      extent.offset_bytes = region.take(round_up(bytes, kCacheLineBytes), last);
       placed.push_back(&extent);
     };
     for (const sched::Stage& stage : chain.stages) {
@@ -130,7 +90,7 @@ class MemoryPlanner {
         place(plan_.scratch[flat_index(op)], operand_table_bytes(flat) + flat.kernel.scratch_bytes,
               &stage);
       }
-      for (const Range& range : expiring[&stage]) region.release(range.begin, range.size());
+      region.finish(&stage);
     }
     // A chain that may run several blocks at once needs its memory once for each.
     const bool concurrent = !chain.in_order && arrangement_.uses_executor();

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "compile/block_length.h"
 #include "primitives/cost.h"
 
 namespace rondel::runtime {
@@ -117,17 +118,15 @@ class Estimator {
     result.seats = useful_seats(chains, threads);
     result.kernel_threads = threads / result.seats;
 
-    // Short blocks fill the pipeline sooner, and long ones fetch the weights less often.
     const double seats = result.seats;
     const int stages = std::clamp(count, 1, result.seats);
     const double fill_ns =
         step_ns_ / std::max(count, 1) * (std::max(stages, 2) - 1) / result.kernel_threads;
     const double per_block_ns = (block_ns_ / result.kernel_threads + kHandOverNs * count) / stages;
-    const double best =
-        std::sqrt(static_cast<double>(steps_) * per_block_ns / std::max(fill_ns, 1.0));
     const Index most = std::min({longest_block(), Index{result.schedule.longest_block()},
                                  ceil_div(max_in_flight_, 2 * result.seats)});
-    const Index block = even_block(std::clamp<Index>(std::lround(best), 1, most), result.seats);
+    const Index block =
+        pipeline_block(steps_, per_block_ns, std::max(fill_ns, 1.0), most, result.seats);
     const Index wanted = std::max<Index>(
         2 * result.seats,
         has_async() ? std::min(kMaxAsyncSteps, kAsyncRingBytes / widest_bytes_) : 0);
@@ -213,12 +212,8 @@ class Estimator {
                              std::min(kLongestBlock, max_in_flight_));
   }
 
-  // The length, up to `most`, that cuts the steps into equal blocks, as many for each seat.
-  [[nodiscard]] Index even_block(Index most, int seats) const {
-    return steps_ == 0 ? 1 : ceil_div(steps_, round_up(ceil_div(steps_, most), seats));
-  }
   [[nodiscard]] Index sharded_block() const {
-    return has_async() ? 1 : even_block(longest_block(), 1);
+    return has_async() ? 1 : even_block(steps_, longest_block());
   }
 
   // A chain's time over the whole run.
