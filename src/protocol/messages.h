@@ -22,7 +22,8 @@ namespace rondel::protocol {
 // A tensor of a message. Throws Refusal unless the bytes are as many as its shape needs.
 [[nodiscard]] Tensor tensor_from_bytes(std::string_view name, DType dtype, Shape shape,
                                        std::string_view bytes);
-// The same, where the shape may have one extent of -1, which the number of bytes then settles.
+// The same, where the shape may have one extent of -1, which the number of bytes then settles. For
+// BYTES they are one string.
 [[nodiscard]] Tensor tensor_from_bare_bytes(std::string_view name, DType dtype, Shape shape,
                                             std::string_view bytes);
 // For a shape of one element. Throws Refusal unless the text is a value of the type.
@@ -31,10 +32,17 @@ namespace rondel::protocol {
 // With its elements unset. Throws Refusal unless its shape has that many.
 [[nodiscard]] Tensor tensor_for_values(std::string_view name, DType dtype, Shape shape,
                                        std::size_t values);
+// A tensor's bytes in a message. Those of BYTES are each string after its length in four bytes, and
+// are then kept in `storage`.
+[[nodiscard]] std::string_view wire_bytes(const Tensor& tensor, std::string& storage);
+[[nodiscard]] std::size_t wire_size(const Tensor& tensor);
+// Throws Refusal unless the shape has that many elements.
+[[nodiscard]] Tensor tensor_from_strings(std::string_view name, Shape shape,
+                                         std::vector<std::string> strings);
 // Throws Refusal if the name is taken.
 void add_tensor(NamedTensors& tensors, std::string_view name, Tensor tensor);
 
-// Calls visit(T{}) with the element type.
+// Calls visit(T{}) with the element type, unless that is BYTES.
 template <class Visitor>
 void with_element_type(DType dtype, const Visitor& visit) {
   const auto attempt = [&]<class... T>(T... zeros) {

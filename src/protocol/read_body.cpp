@@ -71,6 +71,17 @@ std::optional<T> element_from(const Json& value) {
 Tensor tensor_from_json(std::string_view name, DType dtype, Shape shape, const Json& data) {
   std::vector<const Json*> values;
   flatten(data, values);
+  if (dtype == DType::kString) {
+    std::vector<std::string> strings;
+    for (const Json* value : values) {
+      if (!value->IsString()) {
+        throw Refusal(Status::kBadRequest, "tensor {}: value {} is not a string", cite(name),
+                      strings.size());
+      }
+      strings.emplace_back(text_of(*value));
+    }
+    return tensor_from_strings(name, std::move(shape), std::move(strings));
+  }
   Tensor tensor = tensor_for_values(name, dtype, std::move(shape), values.size());
   with_element_type(dtype, [&]<class T>(T /*zero*/) {
     const std::span<T> elements = tensor.mutable_values<T>();

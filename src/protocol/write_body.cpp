@@ -1,18 +1,40 @@
 #include <fmt/format.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/stringbuffer.h>
+
+#include <algorithm>
 
 #include "protocol/http_body.h"
 #include "protocol/json_writer.h"
+#include "protocol/refusal.h"
 
 namespace rondel::protocol {
 namespace {
+
+bool is_utf8(std::string_view text) {
+  rapidjson::MemoryStream bytes(text.data(), text.size());
+  rapidjson::StringBuffer copy;
+  while (bytes.Tell() < text.size()) {
+    if (!rapidjson::UTF8<>::Validate(bytes, copy)) return false;
+  }
+  return true;
+}
 
 void write_tensor(JsonWriter& json, const Outgoing& outgoing) {
   const Tensor& tensor = *outgoing.tensor;
   json.member("name", outgoing.name).member("datatype", datatype_name(tensor.dtype()));
   json.key("shape").values(tensor.shape());
   if (outgoing.is_binary) {
-    json.key("parameters").object([&] { json.member("binary_data_size", tensor.bytes().size()); });
+    json.key("parameters").object([&] { json.member("binary_data_size", wire_size(tensor)); });
     return;
+  }
+  if (tensor.dtype() == DType::kString) {
+    const std::vector<std::string_view> strings = tensor.strings();
+    if (!std::ranges::all_of(strings, is_utf8)) {
+      throw Refusal(Status::kBadRequest, "output {} is not UTF-8, so ask for it as binary data",
+                    cite(outgoing.name));
+    }
+    return json.key("data").values(strings);
   }
   with_element_type(tensor.dtype(), [&]<class T>(T /*zero*/) {
     using Written = std::conditional_t<std::is_same_v<T, Half>, float, T>;
@@ -35,8 +57,8 @@ Body body_with(std::string_view list, std::span<const Outgoing> tensors,
   const std::size_t json_bytes = body.bytes.size();
   for (const Outgoing& outgoing : tensors) {
     if (!outgoing.is_binary) continue;
-    const std::span<const std::byte> bytes = outgoing.tensor->bytes();
-    body.bytes += std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    std::string storage;
+    body.bytes += wire_bytes(*outgoing.tensor, storage);
     body.json_length = std::to_string(json_bytes);
   }
   return body;

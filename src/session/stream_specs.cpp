@@ -78,7 +78,7 @@ void check_streamable(const ir::Model& model, bool takes_whole_sequences) {
 
 const StreamSpec& StreamSpecs::get(const Engine& engine, const StatePairs& pairs,
                                    const TimeAxes& time_axes) {
-  const auto lock = mutex_.lock_or_reset(specs_, inferred_);
+  const auto lock = mutex_.lock_or_reset(specs_, inferred_, stateless_);
   std::pair key(pairs, time_axes);
   if (const auto found = specs_.find(key); found != specs_.end()) return *found->second;
   check_streamable(engine.model(), pairs.empty());
@@ -97,13 +97,13 @@ const StreamSpec& StreamSpecs::get(const Engine& engine, const StatePairs& pairs
 }
 
 const StreamSpec& StreamSpecs::inferred(const Engine& engine) {
-  const auto lock = mutex_.lock_or_reset(specs_, inferred_);
+  const auto lock = mutex_.lock_or_reset(specs_, inferred_, stateless_);
   if (inferred_ == nullptr) inferred_ = &get(engine, infer_pairs(engine.model()), {});
   return *inferred_;
 }
 
 const StreamSpec& StreamSpecs::stateless(const Engine& engine) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = mutex_.lock_or_reset(specs_, inferred_, stateless_);
   if (!stateless_) {
     StreamSpec spec{engine.model(), {}, {}, {}};
     for (int output = 0; output < std::ssize(spec.model.outputs); ++output)

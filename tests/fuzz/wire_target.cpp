@@ -35,9 +35,12 @@ void check_round_trip(const rondel::NamedTensors& tensors, bool is_binary) {
   try {
     const rondel::NamedTensors again = protocol::read_response(body.bytes, body.json_length);
     for (const auto& [name, tensor] : tensors) {
+      std::string storage;
+      std::string storage_again;
       const bool is_exact = is_binary || body.bytes.find("NaN") == std::string::npos;
       if (again.at(name).shape() != tensor.shape() ||
-          (is_exact && !std::ranges::equal(again.at(name).bytes(), tensor.bytes()))) {
+          (is_exact && protocol::wire_bytes(again.at(name), storage_again) !=
+                           protocol::wire_bytes(tensor, storage))) {
         std::abort();
       }
     }

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import tritonclient.grpc
 import tritonclient.http
-from onnx import helper
+from onnx import TensorProto, helper
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
@@ -157,6 +157,53 @@ def test_every_type_comes_back_unchanged(server, way, sent, options, copies):
     for name, fed in feeds.items():
         got = result.as_numpy(name + "'")
         assert (got.tobytes(), got.shape) == (fed.tobytes(), fed.shape), name
+
+
+def test_strings(tmp_path):
+    text = [[(name, TensorProto.STRING, ["n"])] for name in ("x", "y", "id")]
+    save_model(tmp_path / "echo.onnx", [helper.make_node("Identity", ["x"], ["y"])], *text[:2])
+    joins = [helper.make_node("Concat", ["x", "id"], ["y"], axis=0)]
+    outputs = [("y", TensorProto.STRING, ["m"])]
+    inputs = [*text[0], ("id", TensorProto.STRING, [1])]
+    save_model(tmp_path / "tagged" / "1" / "model.onnx", joins, inputs, outputs)
+    (tmp_path / "tagged" / "config.pbtxt").write_text(
+        'sequence_batching { control_input [{ name: "id" control '
+        "[{ kind: CONTROL_SEQUENCE_CORRID data_type: TYPE_STRING }] }] }"
+    )
+    words = ["caf\u00e9".encode(), b"", b'a"\0b']
+    with Server(tmp_path) as own:
+        for way, sent in [("grpc", {}), ("http", {}), ("http", {"binary_data": False})]:
+            module, client = client_of(own, way)
+            given = words if sent else [*words, b"\xff"]
+            inputs = triton_inputs(module, {"x": np.array(given, object)}, **sent)
+            wanted = [module.InferRequestedOutput("y", **sent)]
+            with client:
+                got = client.infer("echo", inputs, outputs=wanted).as_numpy("y").tolist()
+                assert [word.encode() if sent else word for word in got] == given
+                flags = {"sequence_id": f"{way} {sent}", "sequence_start": True}
+                for _ in range(2):  # The second is a repeat.
+                    result = client.infer("tagged", inputs, parameters={"chunk_number": 0}, **flags)
+                    assert result.as_numpy("y").tolist() == [*given, flags["sequence_id"].encode()]
+
+        request = service_pb2.ModelInferRequest(model_name="echo")
+        request.inputs.add(name="x", datatype="BYTES", shape=[1]).contents.bytes_contents.append(
+            b"ab"
+        )
+        with grpc.insecure_channel(own.grpc) as channel:
+            infer = service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelInfer
+            assert infer(request).raw_output_contents == [b"\2\0\0\0ab"]
+            request.inputs[0].ClearField("contents")
+            for raw, cause in [(b"\3\0\0\0ab", "cut off"), (b"\0", "cut off"), (b"", "got 0")]:
+                request.raw_input_contents[:] = [raw]
+                with pytest.raises(grpc.RpcError, match=cause):
+                    infer(request)
+        raw = {"Inference-Header-Content-Length": "0"}
+        assert own.call("/v2/models/echo/infer", b"abc", raw)[1].endswith(b"\3\0\0\0abc")
+        with tritonclient.http.InferenceServerClient(own.http) as client:
+            inputs = triton_inputs(tritonclient.http, {"x": np.array([b"\xff"], object)})
+            as_json = [tritonclient.http.InferRequestedOutput("y", binary_data=False)]
+            with pytest.raises(InferenceServerException, match="not UTF-8"):
+                client.infer("echo", inputs, outputs=as_json)
 
 
 def test_typed_contents_over_grpc(server):

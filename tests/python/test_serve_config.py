@@ -101,6 +101,7 @@ def server(tmp_path_factory):
         configure("rows", f"max_batch_size: 8 {X} {Y}" + sequences(STATE + FROM_FILE)),
         shape=("n", 1),
     )
+    save_sum(configure("free", sequences(STATE.replace("[1]", "[3]"))), shape=("n",))
     named = configure("named", sequences() + ' default_model_filename: "mine.onnx"')
     save_sum(named)
     save_sum(named.with_name("mine.onnx"), "Neg")
@@ -168,6 +169,10 @@ def test_the_policy_chooses_the_versions_and_each_has_its_own_sequences(server):
         for version, x in ((1, 1), (2, 10))
     ]
     assert [outcome["y"] for outcome in outcomes] == [[1], [-10], [2], [-20]]
+
+
+def test_a_state_has_its_configured_shape_where_the_model_leaves_that_open(server):
+    assert three_chunks(server, "free")[2] == {"y": [3, 3, 3]}
 
 
 def test_a_state_can_be_an_output_too(server):

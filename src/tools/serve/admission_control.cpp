@@ -8,7 +8,7 @@
 namespace rondel::serve {
 
 void AdmissionControl::admit(Job& job) {
-  for (const auto& input : job.request.inputs) job.input_bytes += std::ssize(input.second.bytes());
+  for (const auto& input : job.request.inputs) job.input_bytes += protocol::wire_size(input.second);
   const std::lock_guard lock(mutex_);
   if (statistics_.queued >= options_.max_queue ||
       (statistics_.queued > 0 &&

@@ -49,6 +49,10 @@ const auto& field_for(const pb::TensorEntry::Contents& contents) {
 }
 
 Tensor tensor_from_contents(const pb::TensorEntry& entry, DType dtype, const Shape& shape) {
+  if (dtype == DType::kString) {
+    const auto& strings = entry.contents().strings();
+    return protocol::tensor_from_strings(entry.name(), shape, {strings.begin(), strings.end()});
+  }
   Tensor tensor;
   protocol::with_element_type(dtype, [&]<class T>(T /*zero*/) {
     if constexpr (std::is_same_v<T, Half>) {
@@ -234,7 +238,8 @@ std::string write_grpc_response(const protocol::InferResponse& response, bool on
   for (const protocol::Outgoing& output : response.outputs) {
     const Tensor& tensor = *output.tensor;
     describe_tensor(output.name, tensor.dtype(), tensor.shape(), *message.add_outputs());
-    message.add_raw_output_contents(tensor.bytes().data(), tensor.bytes().size());
+    std::string storage;
+    message.add_raw_output_contents(std::string(protocol::wire_bytes(tensor, storage)));
   }
   std::string bytes;
   if (on_stream ? outer.SerializeToString(&bytes) : message.SerializeToString(&bytes)) return bytes;

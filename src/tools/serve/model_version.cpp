@@ -105,9 +105,17 @@ std::optional<Stream> ModelVersion::open_stream() {
 
 void ModelVersion::set_initial_state(Stream& stream) const {
   const auto& states = config_.fields.sequence_batching().state();
-  // Zeros need no help: the stream finds their shapes from the model and the first chunk.
-  if (std::all_of(states.begin(), states.end(),
-                  [](const triton::State& state) { return state.initial_state().empty(); })) {
+  const auto has_initial = [](const triton::State& state) {
+    return !state.initial_state().empty();
+  };
+  const auto has_fixed_type = [](const triton::State& state) {
+    const auto& dims = state.dims();
+    return state.data_type() != triton::TYPE_INVALID && !dims.empty() &&
+           std::count(dims.begin(), dims.end(), -1) == 0;
+  };
+  // Where the configuration leaves the zeros' shapes open, the stream finds them from the model.
+  if (std::none_of(states.begin(), states.end(), has_initial) &&
+      std::count_if(states.begin(), states.end(), has_fixed_type) < std::ssize(stream.states())) {
     return;
   }
   NamedTensors values;
@@ -129,7 +137,8 @@ void ModelVersion::set_initial_state(Stream& stream) const {
   try {
     stream.set_state(values);
   } catch (const Error& error) {
-    refuse_config("initial_state: {}", error.what());
+    refuse_config("a state's data_type, dims or initial_state do not fit the model: {}",
+                  error.what());
   }
 }
 
@@ -188,7 +197,7 @@ void ModelVersion::plan_batches(const Sample& sample) const {
 void ModelVersion::note_feeds(const NamedTensors& feeds, bool uses_state) {
   if (has_sample_) return;
   std::size_t bytes = 0;
-  for (const auto& feed : feeds) bytes += feed.second.bytes().size();
+  for (const auto& feed : feeds) bytes += protocol::wire_size(feed.second);
   if (bytes > kMaxSampleBytes) return;
   const std::lock_guard lock(mutex_);
   sample_ = Sample{feeds, uses_state};

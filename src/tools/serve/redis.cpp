@@ -153,7 +153,7 @@ net::Url Redis::ask_sentinels() {
     } catch (const Error& error) {
       cause = error.what();
     }
-    std::ranges::rotate(places_, places_.begin() + 1);
+    std::rotate(places_.begin(), places_.begin() + 1, places_.end());
   }
   unavailable(fmt::format("no sentinel gave the master {}: {}", cite(master_name_), cause));
 }
@@ -169,7 +169,8 @@ void Redis::connect() {
   }
   const std::string info = replies.back().items.at(0).value_or("");
   if (info_field(info, "role") == "slave") {
-    std::ranges::rotate(places_, places_.begin() + 1);  // The next sentinel may know better.
+    std::rotate(places_.begin(), places_.begin() + 1,
+                places_.end());  // The next sentinel may know better.
     unavailable("the server is a replica, not the master");
   }
   server_id_ = info_field(info, "run_id");

@@ -25,7 +25,8 @@ std::optional<std::uint32_t> digest_of(const protocol::InferRequest& request,
         input == nullptr || !input->is_scalar()) {
       add(std::as_bytes(std::span(tensor.shape())));
     }
-    add(tensor.bytes());
+    std::string storage;
+    add(std::as_bytes(std::span(protocol::wire_bytes(tensor, storage))));
   }
   return crc;
 }

@@ -74,9 +74,10 @@ TensorDescription configured_description(const triton::Port& port, bool has_batc
 // A port without dims or a data_type takes the model's, as Triton's automatic completion does.
 TensorDescription description_of(const TensorInfo& info, const triton::Port* listed,
                                  bool has_batch_axis) {
-  if (info.dtype == DType::kString || info.dtype == DType::kSequence) {
-    throw Error(ErrorCode::kUnsupported, fmt::format("{} is {}, which cannot be served",
-                                                     cite(info.name), describe_type(info)));
+  if (info.dtype == DType::kSequence) {
+    throw Error(
+        ErrorCode::kUnsupported,
+        fmt::format("{} is a list of tensors, which the protocol cannot carry", cite(info.name)));
   }
   if (listed == nullptr || listed->dims().empty())
     return {info.name, info.dtype, declared_shape(info)};
