@@ -39,6 +39,10 @@ struct Annotation {
   std::optional<int> axis{};
   // A path such as {"encoder", "layer0"}, by which pictures cluster the nodes.
   std::vector<std::string> components{};
+  // Of the node's weights on the CPU: "fp32", "f16", "bf16", "int16" or "int8". Empty leaves it to
+  // the session. The second is for a recurrent layer's R. Both are saved with the model.
+  std::string precision{};
+  std::string recurrent_precision{};
 
   // It follows from `device`, so the two cannot disagree.
   [[nodiscard]] DeviceType device_type() const noexcept;

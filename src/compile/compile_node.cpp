@@ -2,6 +2,8 @@
 
 #include "base/fail.h"
 #include "compile/program.h"
+#include "kernels/narrow.h"
+#include "primitives/fused_cell.h"
 
 namespace rondel::runtime {
 namespace {
@@ -23,6 +25,16 @@ ops::Kernel kernel_for(const std::vector<std::shared_ptr<const Program>>& nets) 
   return kernel;
 }
 
+// With the precision that the node's annotation asks for, if any.
+ops::Target target_for(const ir::Node& node, ops::Target target) {
+  if (!node.annotation) return target;
+  const bool is_cell = node.as<ops::FusedCell>() != nullptr;
+  const std::string& name =
+      is_cell ? node.annotation->recurrent_precision : node.annotation->precision;
+  target.precision = kernels::precision_named(name).value_or(target.precision);
+  return target;
+}
+
 }  // namespace
 
 FlatOp compile_node(const ir::Graph& graph, const ir::Node& node, const ops::Target& target,
@@ -38,8 +50,9 @@ FlatOp compile_node(const ir::Graph& graph, const ir::Node& node, const ops::Tar
     add_net(std::make_shared<ir::StepNet>(single_step(branches->if_false)));
   }
   try {
-    op.kernel = op.nets.empty() ? node.as<ops::Primitive>()->compile({graph, node}, target)
-                                : kernel_for(op.nets);
+    op.kernel = op.nets.empty()
+                    ? node.as<ops::Primitive>()->compile({graph, node}, target_for(node, target))
+                    : kernel_for(op.nets);
   } catch (const std::exception&) {
     throw current_error(node.label);
   }

@@ -19,12 +19,29 @@ struct Rows {
 using In = Rows<const float>;
 using Out = Rows<float>;
 
-// How packed weights are stored. Sums and activations stay float, except that kInt8 also rounds the
-// other operand of a product, a row at a time.
-enum class Precision : std::uint8_t { kFp32, kF16, kBf16, kInt8 };
+// How packed weights are stored. Sums and activations stay float, except that integers also round
+// the other operand of a product, a row at a time. The first four are those that a session can ask
+// for.
+enum class Precision : std::uint8_t {
+  kFp32,
+  kF16,
+  kBf16,
+  kInt8IfEven,  // Never stored: it is kInt8 for weights that look as if they bear it, or else kF16.
+  kInt8,
+  kInt16,
+};
 
-// An 8-bit product rounds its rows on the stack, which bounds their length.
+[[nodiscard]] constexpr bool rounds_rows(Precision precision) noexcept {
+  return precision == Precision::kInt8 || precision == Precision::kInt16;
+}
+
+// A product of integers rounds its rows on the stack, which bounds their length.
 inline constexpr Index kMaxInt8Depth = 8192;
+inline constexpr Index kMaxInt16Depth = kMaxInt8Depth / 2;
+// In int16 a row and a column are scaled to at most these Euclidean lengths. A sum is no larger
+// than their product, which leaves room in 32 bits for the rounding of both.
+inline constexpr float kInt16RowLength = 32700;
+inline constexpr float kInt16ColumnLength = 65000;
 
 // Where one row of a product is, in floats from the start of `a` and of `c`.
 struct RowPlace {
@@ -251,6 +268,8 @@ struct Kernels {
   GemmFunction gemm_bf16;
   GemmFunction gemm_int8;
   GemmFunction gemm_vnni;  // Or null. It replaces gemm_int8 if the processor can run it.
+  GemmFunction gemm_int16;
+  GemmFunction gemm_int16_vnni;  // Likewise.
   void (*cell)(const CellStep&) noexcept;
   void (*correlate)(const Correlation&) noexcept;
   void (*unary)(const Unary&, In x, Out y, Index rows, Index columns) noexcept;

@@ -7,11 +7,11 @@
 #include "kernels/elementwise.h"
 #include "kernels/float16.h"
 #include "kernels/gemm.h"
-#include "kernels/int8_gemm.h"
 #include "kernels/kernels.h"
 #include "kernels/outer_sum.h"
 #include "kernels/pool.h"
 #include "kernels/reduce.h"
+#include "kernels/rounded_gemm.h"
 #include "kernels/row_statistics.h"
 #include "kernels/transpose.h"
 #include "kernels/winograd.h"
@@ -21,14 +21,17 @@ namespace rondel::kernels {
 // The table for a vector-traits type, such as Native in target.cpp. Keep that type in an unnamed
 // namespace, so that each instruction set's code stays in its own file.
 template <class V>
-constexpr Kernels make_kernels(const char* name, GemmFunction gemm_vnni = nullptr) {
+constexpr Kernels make_kernels(const char* name, GemmFunction gemm_vnni = nullptr,
+                               GemmFunction gemm_int16_vnni = nullptr) {
   return {.name = name,
           .lanes = V::kLanes,
           .gemm = GemmKernel<V>::run,
           .gemm_f16 = GemmKernel<V, Precision::kF16>::run,
           .gemm_bf16 = GemmKernel<V, Precision::kBf16>::run,
-          .gemm_int8 = Int8GemmKernel<V>::run,
+          .gemm_int8 = RoundedGemmKernel<V, Precision::kInt8>::run,
           .gemm_vnni = gemm_vnni,
+          .gemm_int16 = RoundedGemmKernel<V, Precision::kInt16>::run,
+          .gemm_int16_vnni = gemm_int16_vnni,
           .cell = CellKernel<V>::run,
           .correlate = CorrelateKernel<V>::run,
           .unary = Elementwise<V>::unary,

@@ -48,7 +48,41 @@ void round_to_int8(const float* packed, Index depth, Index panel, bool limits_pa
   }
 }
 
+// Likewise in words of two weights. The rows have no offset, so the sums are left at zero.
+void round_to_int16(const float* packed, Index depth, Index panel, std::byte* narrow) {
+  const Index padded = round_up(depth, 2);
+  auto* levels = reinterpret_cast<std::int16_t*>(narrow);
+  auto* units = reinterpret_cast<float*>(levels + padded * panel);
+  for (Index column = 0; column < panel; ++column) {
+    double peak = 0;
+    double squares = 0;
+    for (Index k = 0; k < depth; ++k) {
+      const double weight = packed[k * panel + column];
+      peak = std::max(peak, std::abs(weight));
+      squares += weight * weight;
+    }
+    const double unit = std::max(peak / 32767, std::sqrt(squares) / kInt16ColumnLength);
+    const double gain = unit > 0 ? 1 / unit : 0;
+    for (Index k = 0; k < padded; ++k) {
+      const double level = k < depth ? packed[k * panel + column] * gain : 0;
+      // Adding 1.5 · 2^52 rounds to even, and is far quicker than a call.
+      levels[(k / 2 * panel + column) * 2 + k % 2] =
+          static_cast<std::int16_t>(level + 0x1.8p52 - 0x1.8p52);
+    }
+    units[column] = static_cast<float>(unit);
+    units[panel + column] = 0;
+  }
+}
+
 }  // namespace
+
+std::optional<Precision> precision_named(std::string_view name) noexcept {
+  using enum Precision;
+  constexpr std::array kByName{kFp32, kF16, kBf16, kInt16, kInt8};
+  const auto* found = std::ranges::find(kPrecisionNames, name);
+  if (found == kPrecisionNames.end()) return std::nullopt;
+  return kByName[found - kPrecisionNames.begin()];
+}
 
 Precision precision_for(std::span<const float> packed, Index depth, Index panel,
                         Precision wanted) noexcept {
@@ -72,8 +106,11 @@ Precision precision_for(std::span<const float> packed, Index depth, Index panel,
     }
   }
   if (wanted == Precision::kBf16) return largest <= 0x1p127 ? wanted : Precision::kFp32;
-  if (wanted == Precision::kInt8 && crests <= kMaxInt8Crest * columns && depth <= kMaxInt8Depth &&
-      largest <= 0x1p64)
+  if (wanted == Precision::kInt8IfEven && crests <= kMaxInt8Crest * columns)
+    wanted = Precision::kInt8;
+  if (wanted == Precision::kInt8 && depth <= kMaxInt8Depth && largest <= 0x1p64) return wanted;
+  if (wanted == Precision::kInt16 && depth <= kMaxInt16Depth && largest <= 0x1p64 &&
+      largest >= 0x1p-64)
     return wanted;
   // Below 2^-12, most of a matrix would be among f16's subnormal numbers.
   return largest <= 65504 && largest >= 0x1p-12F ? Precision::kF16 : Precision::kFp32;
@@ -81,6 +118,7 @@ Precision precision_for(std::span<const float> packed, Index depth, Index panel,
 
 Index column_bytes(Index depth, Precision precision) noexcept {
   if (precision == Precision::kInt8) return round_up(depth, 4) + 2 * Index{sizeof(float)};
+  if (precision == Precision::kInt16) return 2 * round_up(depth, 2) + 2 * Index{sizeof(float)};
   return depth * (precision == Precision::kFp32 ? 4 : 2);
 }
 
@@ -89,6 +127,7 @@ void narrow_weights(const float* packed, Index depth, const Kernels& kernels, Pr
   const Index panel = kernels.panel();
   if (precision == Precision::kInt8)
     return round_to_int8(packed, depth, panel, kernels.limits_int8_pairs(), narrow);
+  if (precision == Precision::kInt16) return round_to_int16(packed, depth, panel, narrow);
   auto* halves = reinterpret_cast<std::uint16_t*>(narrow);
   if (precision == Precision::kF16) {
     std::transform(packed, packed + depth * panel, halves, [](float x) { return Half(x).bits; });

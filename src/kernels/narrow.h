@@ -1,15 +1,28 @@
 // Packed weights in fewer bits.
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <optional>
 #include <span>
+#include <string_view>
 
 #include "kernels/kernels.h"
 
 namespace rondel::kernels {
 
+// Narrowing a small matrix adds as much error as narrowing a large one, and saves little time.
+// The rule looks at the weights alone, so that neither the batch nor the threads change a result.
+inline constexpr Index kMinNarrowDepth = 32;
+inline constexpr Index kMinNarrowWeights = 16384;
+
+// As an annotation names them. Empty for any other name.
+inline constexpr std::array<std::string_view, 5> kPrecisionNames{"fp32", "f16", "bf16", "int16",
+                                                                 "int8"};
+[[nodiscard]] std::optional<Precision> precision_named(std::string_view name) noexcept;
+
 // The precision to store panels from pack_weights() in: the one wanted, or a wider one where the
-// weights are not finite, out of its range, or for int8 too uneven.
+// weights are not finite, out of its range, or for kInt8IfEven too uneven.
 [[nodiscard]] Precision precision_for(std::span<const float> packed, Index depth, Index panel,
                                       Precision wanted) noexcept;
 

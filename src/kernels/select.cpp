@@ -60,6 +60,8 @@ GemmFunction Kernels::gemm_for(Precision precision) const noexcept {
   if (precision == Precision::kFp32) return gemm;
   if (precision == Precision::kInt8)
     return gemm_vnni != nullptr && has_vnni(lanes) ? gemm_vnni : gemm_int8;
+  if (precision == Precision::kInt16)
+    return gemm_int16_vnni != nullptr && has_vnni(lanes) ? gemm_int16_vnni : gemm_int16;
   return precision == Precision::kF16 ? gemm_f16 : gemm_bf16;
 }
 

@@ -171,6 +171,26 @@ struct Native {
     return sums;
 #endif
   }
+
+  // The same two for levels and weights of 16 bits, which are both signed, and go in pairs.
+  static void store_wide_levels(std::uint8_t* p, Vec x) {
+    const hn::Rebind<std::int16_t, Tag> halves;
+    const auto levels = hn::DemoteTo(halves, hn::NearestInt(x));
+    __builtin_memcpy(p, &levels.raw, 2 * kLanes);
+  }
+  static Ints add_wide_dot(Ints sums, Ints levels, Ints weights) {
+#if HWY_TARGET <= HWY_AVX3
+    asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(_mm512_madd_epi16(levels.raw, weights.raw)));
+    return sums;
+#elif HWY_TARGET == HWY_AVX2
+    asm("vpaddd %1, %0, %0" : "+x"(sums.raw) : "x"(_mm256_madd_epi16(levels.raw, weights.raw)));
+    return sums;
+#else
+    const auto low = [](Ints x) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(x)); };
+    return sums + low(levels) * low(weights) +
+           hn::ShiftRight<16>(levels) * hn::ShiftRight<16>(weights);
+#endif
+  }
 };
 
 #if HWY_TARGET <= HWY_AVX2
@@ -184,9 +204,19 @@ struct WithVnni : Native {
 #endif
     return sums;
   }
-};
-constexpr GemmFunction kVnniGemm = Int8GemmKernel<WithVnni>::run;
+  static Ints add_wide_dot(Ints sums, Ints levels, Ints weights) {
+#if HWY_TARGET <= HWY_AVX3
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(levels.raw), "v"(weights.raw));
 #else
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums.raw) : "x"(levels.raw), "x"(weights.raw));
+#endif
+    return sums;
+  }
+};
+template <Precision kPrecision>
+constexpr GemmFunction kVnniGemm = RoundedGemmKernel<WithVnni, kPrecision>::run;
+#else
+template <Precision kPrecision>
 constexpr GemmFunction kVnniGemm = nullptr;
 #endif
 
@@ -196,6 +226,7 @@ static_assert(Native::kLanes == RONDEL_LANES, "the compiler flags did not select
 
 }  // namespace
 
-extern constinit const Kernels RONDEL_TABLE = make_kernels<Native>(RONDEL_TABLE_NAME, kVnniGemm);
+extern constinit const Kernels RONDEL_TABLE = make_kernels<Native>(
+    RONDEL_TABLE_NAME, kVnniGemm<Precision::kInt8>, kVnniGemm<Precision::kInt16>);
 
 }  // namespace rondel::kernels

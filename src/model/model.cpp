@@ -6,11 +6,17 @@
 #include "graph/drawing.h"
 #include "ir/model.h"
 #include "model/nodes.h"
+#include "model/precisions.h"
 #include "onnx/load.h"
 #include "onnx/ops/op_table.h"
 
 namespace rondel {
 namespace {
+
+Model from_file_contents(ir::Model contents) {
+  model::apply_stored_precisions(contents);
+  return Model(std::move(contents));
+}
 
 NamedTensors named_constants(const ir::Graph& graph) {
   NamedTensors named;
@@ -52,10 +58,10 @@ Model::Model(ir::Model contents)
 Model Model::load(const std::filesystem::path& onnx_file) { return load(onnx_file, Limits{}); }
 Model Model::load(std::span<const std::byte> onnx_bytes) { return load(onnx_bytes, Limits{}); }
 Model Model::load(const std::filesystem::path& onnx_file, const Limits& limits) {
-  return Model(onnx::load_file(onnx_file, limits));
+  return from_file_contents(onnx::load_file(onnx_file, limits));
 }
 Model Model::load(std::span<const std::byte> onnx_bytes, const Limits& limits) {
-  return Model(onnx::load_bytes(onnx_bytes, limits));
+  return from_file_contents(onnx::load_bytes(onnx_bytes, limits));
 }
 
 std::vector<TensorInfo> Model::get_inputs() const { return contents_->required_inputs(); }
@@ -83,6 +89,7 @@ void Model::annotate(std::string_view node_name, const Annotation& annotation) {
   if (matches != 1)
     fail(ErrorCode::kInvalidArgument, "expected one node named {}, got {}", quote(node_name),
          matches);
+  model::store_precisions(changed.metadata, node_name, annotation);
   *this = Model(std::move(changed));
 }
 

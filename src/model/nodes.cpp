@@ -1,7 +1,9 @@
 #include "model/nodes.h"
 
 #include <algorithm>
+#include <array>
 
+#include "kernels/narrow.h"
 #include "onnx/ops/custom.h"
 #include "onnx/ops/op_table.h"
 #include "sched/pool.h"
@@ -17,6 +19,16 @@ std::string objection_to(const Annotation& annotation, const std::string& type) 
     return fmt::format("expected a count from 0 to {}, got {}", sched::kMaxThreads,
                        annotation.count);
   }
+  for (const std::string& name : {annotation.precision, annotation.recurrent_precision}) {
+    if (name.empty()) continue;
+    if (!kernels::precision_named(name))
+      return fmt::format("expected a precision of {}, got {}", quote_all(kernels::kPrecisionNames),
+                         quote(name));
+    if (!takes_precision(type))
+      return "a precision applies to products, convolutions and recurrent layers";
+  }
+  if (!annotation.recurrent_precision.empty() && !is_recurrent)
+    return "it has no recurrent weights";
   if (scheme == Scheme::kShard && annotation.key.empty()) return "shard needs a key";
   if (scheme != Scheme::kShard && !annotation.key.empty()) return "only shard takes a key";
   if (scheme != Scheme::kSplitByLength && !annotation.length.empty())
@@ -74,6 +86,20 @@ void rewrite_graphs(ir::Graph& graph, const std::function<void(ir::Graph&)>& rew
       }
     }
   }
+}
+
+bool takes_precision(std::string_view type) {
+  constexpr std::array<std::string_view, 10> kTypes{"Conv",
+                                                    "Einsum",
+                                                    "GRU",
+                                                    "Gemm",
+                                                    "LSTM",
+                                                    "MatMul",
+                                                    "RNN",
+                                                    "com.microsoft.FusedConv",
+                                                    "com.microsoft.FusedGemm",
+                                                    "com.microsoft.FusedMatMul"};
+  return std::ranges::count(kTypes, type) > 0;
 }
 
 void annotate_node(const ir::Graph& graph, ir::Node& node, const Annotation& annotation) {

@@ -21,6 +21,9 @@ ir::OperatorCall& edit_call(ir::Node& node);
 // Calls `rewrite` on the graph, and then on a copy of each subgraph at any depth.
 void rewrite_graphs(ir::Graph& graph, const std::function<void(ir::Graph&)>& rewrite);
 
+// Whether the operator has weights that an annotation can narrow.
+[[nodiscard]] bool takes_precision(std::string_view type);
+
 // Gives a node of `graph` that annotation. Throws Error, saying why, if it cannot apply. A key or
 // length becomes one more input, so the graph may need sorting afterwards.
 void annotate_node(const ir::Graph& graph, ir::Node& node, const Annotation& annotation);

@@ -110,6 +110,26 @@ void visit_tensors(rondel_onnx::ModelProto& proto, TensorVisitor visit) {
     visit_tensors_within(*function.mutable_node(), visit);
 }
 
+// The entries that have not changed keep their places.
+void store_properties(rondel_onnx::ModelProto& proto,
+                      const std::map<std::string, std::string>& properties) {
+  std::map<std::string, std::string> stored;
+  for (const auto& entry : proto.metadata_props()) stored[entry.key()] = entry.value();
+  auto& entries = *proto.mutable_metadata_props();
+  const auto has_changed = [&](const std::string& key) {
+    return !stored.contains(key) || !properties.contains(key) || stored[key] != properties.at(key);
+  };
+  entries.erase(std::remove_if(entries.begin(), entries.end(),
+                               [&](const auto& entry) { return has_changed(entry.key()); }),
+                entries.end());
+  for (const auto& [key, value] : properties) {
+    if (!has_changed(key)) continue;
+    auto& entry = *entries.Add();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+}
+
 bool is_worth_cutting(const TensorProto& tensor) {
   constexpr std::size_t kMinBytes = 1024;
   if (tensor.data_type() == TensorProto::STRING) return false;
@@ -165,6 +185,7 @@ std::string file_of(const ir::Model& model, const NamedTensors& replaced) {
     tensor.clear_raw_data();
     tensor.mutable_float_data()->Add(floats.begin(), floats.end());
   });
+  store_properties(proto, model.metadata.properties);
   NamedTensors pending = replaced;
   visit_weights(proto, [&](const std::string& name, StoredWeight stored, bool /*is_renamed*/) {
     if (const auto weight = pending.extract(name))

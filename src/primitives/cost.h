@@ -16,7 +16,7 @@ namespace rondel::ops::cost {
 // An 8-bit product does twice as much in a cycle.
 [[nodiscard]] constexpr double product_ns(Index count, Index lanes,
                                           kernels::Precision precision) noexcept {
-  return multiply_add_ns(count, lanes) / (precision == kernels::Precision::kInt8 ? 2 : 1);
+  return multiply_add_ns(count, lanes) / (rounds_rows(precision) ? 2 : 1);
 }
 
 // Reading from L2 or L3.

@@ -45,8 +45,7 @@ class CellKernel {
                                                kernels_->lanes, weights_.precision()),
                               cost::stream_ns(weights_.matrix_bytes())) +
                      cost::map_ns(shape_.rows * layout.columns, 16) + kLatencyNs;
-    sharing_ = {shape_.rows, shape_.width, kernel.step_ns,
-                weights_.precision() == kernels::Precision::kInt8};
+    sharing_ = {shape_.rows, shape_.width, kernel.step_ns, rounds_rows(weights_.precision())};
     kernel.max_parts = sharing_.max_parts();
     kernel.is_sequential = true;
     kernel.is_divided = division_.scheme != Scheme::kNone;

@@ -16,8 +16,8 @@ kernels::Precision wanted_precision(const MatMul& op, const Signature& node, con
   using kernels::Precision;
   // A product of two constants is done once, so it has nothing to gain from narrow weights.
   if (node.constant(0) != nullptr && op.gates == 0) return Precision::kFp32;
-  return op.has_filters && target.precision == Precision::kInt8 ? Precision::kF16
-                                                                : target.precision;
+  return op.has_filters && target.precision == Precision::kInt8IfEven ? Precision::kF16
+                                                                      : target.precision;
 }
 
 class MatMulKernel {
@@ -118,7 +118,7 @@ class MatMulKernel {
 
   [[nodiscard]] int pieces_of(Sharing sharing, Index rows, Index repeats) const noexcept {
     // Every piece of an 8-bit product would round the same rows again.
-    if (weights_.precision() == kernels::Precision::kInt8) return sharing.parts;
+    if (rounds_rows(weights_.precision())) return sharing.parts;
     const Index most =
         sharing.scheme == Scheme::kSplitByBatch ? rows / kTileRows : columns_ / kernels_->panel();
     return cost::pieces_for(row_ns_ * static_cast<double>(rows * repeats), sharing.parts,

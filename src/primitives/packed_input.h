@@ -25,8 +25,8 @@ class PackedInput {
         source_floats_(node.in(input).elements()),
         scratch_offset_(scratch_bytes) {
     if (const Tensor* weights = node.constant(input)) {
-      const bool gains =
-          layout.depth >= kMinNarrowDepth && source_floats_ / count >= kMinNarrowWeights;
+      const bool gains = layout.depth >= kernels::kMinNarrowDepth &&
+                         source_floats_ / count >= kernels::kMinNarrowWeights;
       constant_ = target.weights.packed(*weights, layout, count, target.kernels,
                                         gains ? wanted : kernels::Precision::kFp32);
       constant_data_ = constant_->packed.bytes().data();
@@ -63,11 +63,6 @@ class PackedInput {
   }
 
  private:
-  // Narrowing a small matrix adds as much error as narrowing a large one, and saves little time.
-  // The rule looks at the weights alone, so that neither the batch nor the threads change a result.
-  static constexpr Index kMinNarrowDepth = 32;
-  static constexpr Index kMinNarrowWeights = 16384;
-
   int input_ = -1;
   bool comes_packed_ = false;
   kernels::WeightLayout layout_;

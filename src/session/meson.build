@@ -2,6 +2,8 @@ session_deps = [compile_dep, cuda_dep]
 session_dep = declare_dependency(
   link_with: static_library(
     'session',
+    'calibration.cpp',
+    'calibration_samples.cpp',
     'engine.cpp',
     'feeds.cpp',
     'gradients.cpp',

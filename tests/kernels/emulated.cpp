@@ -154,6 +154,18 @@ struct Emulated {
     for (Index i = 0; i < 4 * kLanes; ++i) sums[i / 4] += (a[i] - 128) * w[i];
     return sums;
   }
+  [[gnu::noinline]] static void store_wide_levels(std::uint8_t* p, const Vec& x) {
+    std::array<std::int16_t, kLanes> levels{};
+    for (Index i = 0; i < kLanes; ++i)
+      levels[i] = static_cast<std::int16_t>(std::lrint(x.lanes[i]));
+    std::memcpy(p, levels.data(), sizeof levels);
+  }
+  [[gnu::noinline]] static Ints add_wide_dot(Ints sums, const Ints& levels, const Ints& weights) {
+    const auto a = std::bit_cast<std::array<std::int16_t, 2 * kLanes>>(levels);
+    const auto w = std::bit_cast<std::array<std::int16_t, 2 * kLanes>>(weights);
+    for (Index i = 0; i < 2 * kLanes; ++i) sums[i / 2] += a[i] * w[i];
+    return sums;
+  }
 };
 
 constexpr Kernels kEmulated = make_kernels<Emulated>("emulated16");

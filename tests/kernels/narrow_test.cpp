@@ -67,11 +67,11 @@ TEST_P(NarrowKernelTest, ErrorIsWithinTheRoundingAndDoesNotDependOnTheTiling) {
     for (float& value : values) value = std::uniform_real_distribution(-1.0F, 1.0F)(rng);
     return values;
   };
-  for (int trial = 0; trial < 90; ++trial) {
-    const Precision precision = std::array{kF16, kBf16, kInt8}[trial % 3];
-    const Index rows = trial < 3 ? 150 : pick(9);
+  for (int trial = 0; trial < 120; ++trial) {
+    const Precision precision = std::array{kF16, kBf16, kInt8, kInt16}[trial % 4];
+    const Index rows = trial < 4 ? 150 : pick(9);
     const Index depth = pick(40);
-    const Index columns = trial < 3 ? 5 : pick(9 * GetParam()->panel());
+    const Index columns = trial < 4 ? 5 : pick(9 * GetParam()->panel());
     const NarrowProduct product{*GetParam(), precision, depth, columns, random(depth * columns)};
     const std::vector<float> a = random(rows * depth);
     const std::vector<float> c = product.times(a);
@@ -82,8 +82,9 @@ TEST_P(NarrowKernelTest, ErrorIsWithinTheRoundingAndDoesNotDependOnTheTiling) {
         const double x = a[i / columns * depth + d];
         const double w = product.b[d * columns + i % columns];
         sum += x * w;
-        bound += precision == kInt8 ? std::abs(x) / 127 + (std::abs(w) + 0.01) / 255
-                                    : std::abs(x * w) / (precision == kF16 ? 2048 : 256);
+        bound += precision == kInt16  ? (std::abs(x) + std::abs(w) + 0.01) / 10000
+                 : precision == kInt8 ? std::abs(x) / 127 + (std::abs(w) + 0.01) / 255
+                                      : std::abs(x * w) / (precision == kF16 ? 2048 : 256);
       }
       ASSERT_NEAR(c[i], sum, bound) << "trial " << trial;
     }
@@ -100,11 +101,20 @@ TEST_P(NarrowKernelTest, TheLargestInt8ProductsDoNotSaturate) {
   }
 }
 
-TEST_P(NarrowKernelTest, AnInt8RowThatIsNotFiniteGivesNanAndZerosGiveZero) {
-  const NarrowProduct product{*GetParam(), kInt8, 37, 1, std::vector(37, 0.5F)};
+TEST_P(NarrowKernelTest, Int16SumsDoNotOverflowForRowsOfAnySize) {
+  for (const Index depth : {Index{1}, Index{4}, Index{37}, kMaxInt16Depth}) {
+    const NarrowProduct product{*GetParam(), kInt16, depth, 1, std::vector(depth, -3.0F)};
+    for (const float x : {1e-25F, 1e-13F, 2.0F, 1e13F, 1e30F})
+      EXPECT_NEAR(product.times(std::vector(depth, x))[0] / (-3 * x * depth), 1, 2e-3) << x;
+  }
+}
+
+TEST_P(NarrowKernelTest, ARoundedRowThatIsNotFiniteGivesNanAndZerosGiveZero) {
   for (const float bad :
        {std::numeric_limits<float>::quiet_NaN(), std::numeric_limits<float>::infinity()}) {
-    for (const int at : {0, 20, 36}) {
+    for (const auto& [at, precision] :
+         {std::pair(0, kInt8), {20, kInt8}, {36, kInt8}, {0, kInt16}, {36, kInt16}}) {
+      const NarrowProduct product{*GetParam(), precision, 37, 1, std::vector(37, 0.5F)};
       std::vector<float> a(2 * 37);
       a[at] = bad;
       const std::vector<float> c = product.times(a);

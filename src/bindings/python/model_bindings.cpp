@@ -183,19 +183,24 @@ void bind_annotation(nb::module_& m) {
           "__init__",
           [](Annotation* self, const std::string& device, std::string_view scheme, int count,
              const std::string& key, const std::string& length, std::optional<int> axis,
-             const std::vector<std::string>& components) {
-            new (self)
-                Annotation{device, scheme_from_name(scheme), count, key, length, axis, components};
+             const std::vector<std::string>& components, const std::string& precision,
+             const std::string& recurrent_precision) {
+            new (self) Annotation{
+                device,    scheme_from_name(scheme), count, key, length, axis, components,
+                precision, recurrent_precision};
           },
           nb::kw_only(), "device"_a = "", "scheme"_a = "none", "count"_a = 0, "key"_a = "",
-          "length"_a = "", "axis"_a = nb::none(), "components"_a = std::vector<std::string>{})
+          "length"_a = "", "axis"_a = nb::none(), "components"_a = std::vector<std::string>{},
+          "precision"_a = "", "recurrent_precision"_a = "")
       .def_ro("device", &Annotation::device)
       .def_prop_ro("scheme", [](const Annotation& a) { return name_of(a.scheme); })
       .def_ro("count", &Annotation::count)
       .def_ro("key", &Annotation::key)
       .def_ro("length", &Annotation::length)
       .def_ro("axis", &Annotation::axis)
-      .def_ro("components", &Annotation::components);
+      .def_ro("components", &Annotation::components)
+      .def_ro("precision", &Annotation::precision)
+      .def_ro("recurrent_precision", &Annotation::recurrent_precision);
 
   nb::class_<SubgraphInfo>(m, "SubgraphInfo", "A node's body or branch.")
       .def_ro("attribute", &SubgraphInfo::attribute, "Such as 'body' or 'then_branch'.")

@@ -10,6 +10,7 @@
 #include <array>
 
 #include "arrays.h"
+#include "calibration_bindings.h"
 #include "calls.h"
 #include "gradient_bindings.h"
 #include "model_bindings.h"
@@ -133,6 +134,7 @@ NB_MODULE(_core, m) {
       });
 
   bind_model(m);
+  bind_calibration(m);
   bind_stream(m);
 
   nb::class_<PythonSession> sessions(

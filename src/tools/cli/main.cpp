@@ -7,6 +7,7 @@
 #include <random>
 
 #include "bench_command.h"
+#include "calibrate_command.h"
 #include "device_options.h"
 #include "inspect_command.h"
 #include "limit_flags.h"
@@ -89,6 +90,26 @@ void add_bench(CLI::App& app, rondel::cli::BenchCommand& command) {
       ->type_name("FILE.svg");
   bench->add_flag("--json", command.json, "Print JSON in place of the tables");
   bench->callback([&command] { command.execute(); });
+}
+
+void add_calibrate(CLI::App& app, rondel::cli::CalibrateCommand& command) {
+  CLI::App* calibrate =
+      app.add_subcommand("calibrate", "Narrow a model's weights as far as an error allows");
+  calibrate->add_option("MODEL", command.model, "An ONNX file")->required();
+  calibrate->add_option("--inputs", command.inputs_files, "Typical inputs, a sample a file")
+      ->type_name("FILE.npz")
+      ->required();
+  calibrate
+      ->add_option("--max-error", command.max_error,
+                   "As a share of each output's largest value, or of 1")
+      ->required();
+  calibrate->add_option("--output", command.output_file, "Save the model, with its precisions")
+      ->type_name("FILE.onnx")
+      ->required();
+  calibrate->add_option("--threads", command.options.threads,
+                        "The most threads to use (default: all)");
+  rondel::cli::add_limit_flags(*calibrate, command.options.limits);
+  calibrate->callback([&command] { command.execute(); });
 }
 
 void add_inspect(CLI::App& app, rondel::cli::InspectCommand& command) {
@@ -213,6 +234,8 @@ int run_app(int argc, char** argv) {
   add_inspect(app, inspect);
   rondel::cli::BenchCommand bench;
   add_bench(app, bench);
+  rondel::cli::CalibrateCommand calibrate;
+  add_calibrate(app, calibrate);
   rondel::cli::StressCommand stress;
   add_stress(app, stress);
   app.add_subcommand("serve", "Serve models over the Open Inference protocol");

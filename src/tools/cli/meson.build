@@ -18,6 +18,7 @@ rondel_command = executable(
   'bench_plot.cpp',
   'bench_results.cpp',
   'bench_table.cpp',
+  'calibrate_command.cpp',
   'csv_writer.cpp',
   'input_files.cpp',
   'inspect_command.cpp',

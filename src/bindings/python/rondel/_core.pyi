@@ -79,6 +79,8 @@ class Annotation:
         length: str = "",
         axis: int | None = None,
         components: Sequence[str] = (),
+        precision: Literal["", "fp32", "f16", "bf16", "int16", "int8"] = "",
+        recurrent_precision: Literal["", "fp32", "f16", "bf16", "int16", "int8"] = "",
     ) -> None: ...
     @property
     def device(self) -> str: ...
@@ -94,6 +96,10 @@ class Annotation:
     def axis(self) -> int | None: ...
     @property
     def components(self) -> list[str]: ...
+    @property
+    def precision(self) -> str: ...
+    @property
+    def recurrent_precision(self) -> str: ...
 
 class SubgraphInfo:
     @property
@@ -155,6 +161,14 @@ class Model:
     def annotate(self, node: str, annotation: Annotation) -> None: ...
     def to_dot(self) -> str: ...
 
+def calibrate(
+    model: str | os.PathLike[str] | bytes | bytearray | memoryview | Model,
+    samples: Iterable[Mapping[str, ArrayLike]],
+    max_error: float,
+    *,
+    threads: int | None = None,
+    verbose: bool = True,
+) -> Model: ...
 def compose(
     first: Model, second: Model, connections: Mapping[str, str], prefix: str = ""
 ) -> Model: ...

@@ -1,6 +1,7 @@
 python.extension_module(
   '_core',
   '../arrays.cpp',
+  '../calibration_bindings.cpp',
   '../calls.cpp',
   '../model_bindings.cpp',
   '../module.cpp',

@@ -1,5 +1,5 @@
-// Matrix products on 8-bit weights. Each row of `a` is rounded to 256 levels between its least and
-// its greatest value, and the sums are exact integers, so no tiling changes a bit.
+// Matrix products on weights of int8 or int16. Each row of `a` is rounded to as many bits, and the
+// sums are exact integers, so no tiling changes a bit.
 #pragma once
 
 #include "kernels/kernels.h"
@@ -7,34 +7,36 @@
 
 namespace rondel::kernels {
 
-template <class V>
-class Int8GemmKernel {
+template <class V, Precision kPrecision>
+class RoundedGemmKernel {
  public:
   static void run(const Gemm& g) noexcept {
     Band band;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled a row at a time.
     band.gemm = &g;
-    band.words = (g.depth + 3) / 4;
+    band.words = (g.depth * kLevelBytes + 3) / 4;
     // Rows are a cache line longer than they need be, so that they do not share a cache set.
-    band.stride_bytes = (g.depth + 63) / 64 * 64 + 64;
+    band.stride_bytes = (g.depth * kLevelBytes + 63) / 64 * 64 + 64;
     Index most = kMaxHeight;
     if (g.rows > most) most = kBandBytes / band.stride_bytes / kMaxHeight * kMaxHeight;
     if (most > kBandRows) most = kBandRows;
     for (band.first_row = 0; band.first_row < g.rows;) {
       const Index rows = Tiles::next_piece(g.rows - band.first_row, most);
-      for (Index r = 0; r < rows; ++r) round_row(band, r);
-      Tiles::template cover<Int8GemmKernel>(g, band, 0, rows);
+      for (Index r = 0; r < rows; ++r)
+        kLevelBytes == 1 ? round_row(band, r) : round_wide_row(band, r);
+      Tiles::template cover<RoundedGemmKernel>(g, band, 0, rows);
       band.first_row += rows;
     }
   }
 
  private:
-  friend TileTable<Int8GemmKernel>;
+  friend TileTable<RoundedGemmKernel>;
   friend ProductTiles<V>;
   using Tiles = ProductTiles<V>;
   using Vec = typename V::Vec;
   using Ints = typename V::Ints;
 
   static constexpr Index kPanel = Tiles::kPanel;
+  static constexpr Index kLevelBytes = kPrecision == Precision::kInt8 ? 1 : 2;
   static constexpr int kMaxHeight = 4;
   static constexpr Index kBandRows = 64;
   static constexpr Index kBandBytes = kMaxHeight * (kMaxInt8Depth + 64);
@@ -43,7 +45,7 @@ class Int8GemmKernel {
   struct Band {
     const Gemm* gemm;
     Index first_row;
-    Index words;  // Of four levels, in a row.
+    Index words;  // Of four bytes, in a row.
     Index stride_bytes;
     float least[kBandRows];
     float unit[kBandRows];
@@ -57,6 +59,7 @@ class Int8GemmKernel {
     return panels < 4 ? panels : 4;
   }
 
+  // To 256 levels between its least and its greatest value.
   [[gnu::flatten]] static void round_row(Band& band, Index r) noexcept {
     const Gemm& g = *band.gemm;
     const float* a = g.a.data + Tiles::place_of(g, band.first_row + r).a;
@@ -91,6 +94,41 @@ class Int8GemmKernel {
     if (whole < g.depth) V::store_levels(levels + whole, V::mul_add(tail, gain, shift));
   }
 
+  // To a fixed length, so that no sum overflows. That keeps about as many bits as f16 has.
+  [[gnu::flatten]] static void round_wide_row(Band& band, Index r) noexcept {
+    const Gemm& g = *band.gemm;
+    const float* a = g.a.data + Tiles::place_of(g, band.first_row + r).a;
+    const Index whole = g.depth / V::kLanes * V::kLanes;
+    const Vec tail = whole < g.depth ? V::load_n(a + whole, g.depth - whole) : V::splat(0);
+    const auto sum_of_squares = [&](float factor) {
+      const Vec by = V::splat(factor);
+      Vec sums = (tail * by) * (tail * by);
+      for (Index k = 0; k < whole; k += V::kLanes) {
+        const Vec x = V::load(a + k) * by;
+        sums = V::mul_add(x, x, sums);
+      }
+      return V::sum(sums);
+    };
+    // Squares of very large or very small numbers would leave the range of a float.
+    float factor = 1;
+    float squares = sum_of_squares(factor);
+    if (!(squares > 0x1p-80F && squares < 0x1p80F)) {
+      factor = squares < 1 ? 0x1p80F : 0x1p-80F;
+      squares = sum_of_squares(factor);
+    }
+    const float length = __builtin_sqrtf(squares);
+    band.least[r] = length * 0;  // It is NaN if any value is not finite, and so is the result.
+    band.unit[r] = length / kInt16RowLength / factor;
+
+    std::uint8_t* levels = band.levels + r * band.stride_bytes;
+    __builtin_memset(levels + 4 * (band.words - 1), 0, 4);
+    const Vec by = V::splat(factor);
+    const Vec gain = V::splat(length > 0 ? kInt16RowLength / length : 0);
+    for (Index k = 0; k < whole; k += V::kLanes)
+      V::store_wide_levels(levels + 2 * k, V::load(a + k) * by * gain);
+    if (whole < g.depth) V::store_wide_levels(levels + 2 * whole, tail * by * gain);
+  }
+
   template <int kRows, int kPanels>
   static void tile(const Band& band, Index row, Index column) noexcept {
     constexpr int kVectors = 2 * kPanels;
@@ -123,7 +161,10 @@ class Int8GemmKernel {
       for (int r = 0; r < kRows; ++r) {
         const Ints x = levels(r);
 #pragma GCC unroll 8
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = V::add_dot(sums[r][v], x, y[v]);
+        for (int v = 0; v < kVectors; ++v) {
+          sums[r][v] = kLevelBytes == 1 ? V::add_dot(sums[r][v], x, y[v])
+                                        : V::add_wide_dot(sums[r][v], x, y[v]);
+        }
       }
     }
 
