@@ -85,13 +85,14 @@ struct Interval {
 
 struct IntegerKernels {
   Index lanes;
-  // The levels in a word. With VNNI they are four bytes. Without it they are two of 16 bits, since
-  // the instruction that multiplies bytes would saturate.
-  Index word_levels;
+  Index word_levels;  // Four of 8 bits on x86, and elsewhere two of 16.
+  bool centres_rows;
   void (*multiply)(const IntegerTile&) noexcept;
-  // Writes whole words, and returns the sum of the levels. `flip` is kSignBit if they are signed.
-  std::uint32_t (*stage_row)(const std::uint8_t* from, Index depth, std::uint8_t flip,
-                             std::byte* to) noexcept;
+  Index (*row_bytes)(Index depth) noexcept;
+  // The row stands for its levels less `centre`, which is 0 or from centre_for(). Returns their
+  // sum. `flip` is kSignBit if they are signed.
+  std::int32_t (*stage_row)(const std::uint8_t* from, Index depth, std::uint8_t flip,
+                            std::uint8_t centre, std::byte* to) noexcept;
   void (*interleave)(const Interleaving&) noexcept;
   void (*finish)(const SumsToResults&) noexcept;
   // Rounds ties to even, and saturates. NaN takes the lowest level.
@@ -106,7 +107,10 @@ struct IntegerKernels {
   [[nodiscard]] constexpr Index words(Index depth) const noexcept {
     return ceil_div(depth, word_levels);
   }
-  [[nodiscard]] constexpr Index row_bytes(Index depth) const noexcept { return 4 * words(depth); }
+  // For a row whose unsigned levels mostly lie near `usual`.
+  [[nodiscard]] constexpr std::uint8_t centre_for(std::uint8_t usual) const noexcept {
+    return centres_rows ? usual : 0;
+  }
 };
 
 // The table for the same instruction set as `floats`, which is one of runnable_kernels().

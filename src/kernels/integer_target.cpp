@@ -15,29 +15,34 @@ using Ints = hn::Vec<IntTag>;
 constexpr Index kLanes = hn::MaxLanes(FloatTag{});
 constexpr int kRegisters = kLanes == 16 || HWY_ARCH_ARM_A64 ? 32 : 16;
 
-// Each way to multiply adds to a lane the dot product of a word and that lane's levels.
-struct PairDot {
-  using Level = std::uint16_t;  // In a staged row.
-  using Lane = std::uint16_t;   // In the columns.
+// Rows that are multiplied as they stand, as whole words of `Level`.
+template <class Level>
+struct PlainRows {
+  static constexpr bool kIsCentred = false;
+  static constexpr Index kWordLevels = 4 / sizeof(Level);
 
-#if HWY_TARGET <= HWY_AVX3
-  static Ints load(const std::byte* p) {
-    return Ints{_mm512_cvtepi8_epi16(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(p)))};
+  static Index row_bytes(Index depth) noexcept {
+    return (depth + kWordLevels - 1) / kWordLevels * 4;
   }
-  static Ints add(Ints sums, Ints word, Ints levels) {
-    // Written out, or GCC regroups the additions and copies each sum to another register.
-    asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(_mm512_madd_epi16(word.raw, levels.raw)));
-    return sums;
+  static std::int32_t stage_row(const std::uint8_t* __restrict from, Index depth, std::uint8_t flip,
+                                std::uint8_t /*centre*/, std::byte* __restrict to) noexcept {
+    auto* levels = reinterpret_cast<Level*>(to);
+    std::uint32_t sum = 0;
+    for (Index k = 0; k < depth; ++k) {
+      const auto level = static_cast<std::uint8_t>(from[k] ^ flip);
+      levels[k] = level;
+      sum += level;
+    }
+    for (Index k = depth; k % kWordLevels != 0; ++k) levels[k] = 0;
+    return static_cast<std::int32_t>(sum);
   }
-#elif HWY_TARGET == HWY_AVX2
-  static Ints load(const std::byte* p) {
-    return Ints{_mm256_cvtepi8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p)))};
-  }
-  static Ints add(Ints sums, Ints word, Ints levels) {
-    asm("vpaddd %1, %0, %0" : "+x"(sums.raw) : "x"(_mm256_madd_epi16(word.raw, levels.raw)));
-    return sums;
-  }
-#else
+};
+
+// Each way to multiply adds to a lane the dot product of a word and that lane's levels.
+#if HWY_TARGET > HWY_AVX2
+struct PortableDot : PlainRows<std::uint16_t> {
+  using Lane = std::uint16_t;
+
   static Ints load(const std::byte* p) {
     std::int16_t pairs[kLanes];
     __builtin_memcpy(pairs, p, sizeof pairs);
@@ -48,20 +53,19 @@ struct PairDot {
            hn::And(word, hn::Set(IntTag{}, 255)) * hn::ShiftRight<24>(hn::ShiftLeft<24>(levels)) +
            hn::ShiftRight<16>(word) * hn::ShiftRight<8>(levels);
   }
-#endif
 };
+#else
+Ints load_words(const void* p) {
+  Ints x;
+  __builtin_memcpy(&x.raw, p, sizeof x.raw);
+  return x;
+}
 
-#if HWY_TARGET <= HWY_AVX2
 // The instruction is written out, so that no compiler flag lets VNNI into the other kernels.
-struct VnniDot {
-  using Level = std::uint8_t;
+struct VnniDot : PlainRows<std::uint8_t> {
   using Lane = std::uint32_t;
 
-  static Ints load(const std::byte* p) {
-    Ints x;
-    __builtin_memcpy(&x.raw, p, sizeof x.raw);
-    return x;
-  }
+  static Ints load(const std::byte* p) { return load_words(p); }
   static Ints add(Ints sums, Ints word, Ints levels) {
 #if HWY_TARGET <= HWY_AVX3
     asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(word.raw), "v"(levels.raw));
@@ -70,6 +74,126 @@ struct VnniDot {
 #endif
     return sums;
   }
+};
+
+// Without VNNI, x86 adds two neighbouring products of bytes in 16 bits, where they could saturate.
+// So the columns are made unsigned, and each row is centred. A pair that adds up to at most 127 in
+// size is then safe against any column. The few words that have another pair are left out of the
+// tile, and added afterwards in 16 bits.
+struct CentredDot {
+  using Lane = std::uint32_t;
+  static constexpr bool kIsCentred = true;
+
+  // A row holds its safe words, its levels as they came, a bit for each unsafe word, and this.
+  struct Tail {
+    std::int32_t centre;
+    std::int32_t correction;  // For the 128 that was added to the columns.
+  };
+  struct Layout {
+    explicit Layout(Index words)
+        : levels((words + kLanes - 1) / kLanes * kLanes * 4),
+          bits(2 * levels),
+          tail(bits + (words + 63) / 64 * 8) {}
+
+    Index levels;
+    Index bits;
+    Index tail;
+  };
+
+  static Index row_bytes(Index depth) noexcept {
+    return Layout((depth + 3) / 4).tail + sizeof(Tail);
+  }
+
+  static std::int32_t stage_row(const std::uint8_t* __restrict from, Index depth, std::uint8_t flip,
+                                std::uint8_t centre, std::byte* __restrict to) noexcept {
+    const IntTag ints;
+    const Layout at((depth + 3) / 4);
+    auto* levels = reinterpret_cast<std::uint8_t*>(to + at.levels);
+    auto* bits = reinterpret_cast<std::uint8_t*>(to + at.bits);
+    for (Index k = 0; k < depth; ++k) levels[k] = from[k] ^ flip;
+    __builtin_memset(levels + depth, centre, at.levels - depth);
+    __builtin_memset(bits, 0, at.tail - at.bits);
+    const Ints low_byte = hn::Set(ints, 255);
+    const Ints bound = hn::Set(ints, 127);
+    Ints sums = hn::Zero(ints);
+    for (Index first = 0; first < at.levels; first += 4 * kLanes) {
+      const Ints words = load_words(levels + first);
+      Ints centred = hn::Zero(ints);
+      Ints largest = hn::Zero(ints);
+      for (int shift = 0; shift < 32; shift += 16) {
+        const auto level = [&](int bit) {
+          const Ints x = hn::And(hn::ShiftRightSame(words, bit), low_byte) - hn::Set(ints, centre);
+          centred = hn::Or(centred, hn::ShiftLeftSame(hn::And(x, low_byte), bit));
+          largest = hn::Max(largest, hn::Abs(x));
+          return x;
+        };
+        const Ints pair = level(shift) + level(shift + 8);
+        largest = hn::Max(largest, hn::Abs(pair));
+        sums += pair;
+      }
+      hn::StoreU(hn::IfThenZeroElse(largest > bound, centred), ints,
+                 reinterpret_cast<std::int32_t*>(to + first));
+      hn::StoreMaskBits(ints, largest > bound, bits + first / 32);
+    }
+    const std::int32_t sum = hn::GetLane(hn::SumOfLanes(ints, sums));
+    const Tail tail{centre, static_cast<std::int32_t>(Index{-128} * sum)};
+    __builtin_memcpy(to + at.tail, &tail, sizeof tail);
+    return sum;
+  }
+
+  static Ints load(const std::byte* p) { return load_words(p); }
+  // Written out, or GCC regroups the additions and runs out of registers.
+  static Ints add(Ints sums, Ints word, Ints levels) {
+    Ints pairs;
+    asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+        : "+v"(sums.raw), "=&v"(pairs.raw)
+        : "v"(levels.raw), "v"(word.raw), "m"(kOnes));
+    return sums;
+  }
+
+  // Completes one row's sums for a panel.
+  static void add_unsafe_words(const IntegerTile& t, const std::byte* row, const std::byte* columns,
+                               std::int32_t* out) noexcept {
+    constexpr int kVectors = IntegerTile::kPanelVectors;
+    const IntTag ints;
+    const Layout at(t.words);
+    Tail tail{};
+    __builtin_memcpy(&tail, row + at.tail, sizeof tail);
+    Ints sums[kVectors];
+    for (int v = 0; v < kVectors; ++v)
+      sums[v] = hn::LoadU(ints, out + v * kLanes) + hn::Set(ints, tail.correction);
+    const hn::Repartition<std::int16_t, IntTag> halves;
+    const Ints even_bytes = hn::Set(ints, 0x00FF00FF);
+    const auto bytes_of = [&](Ints x, int shift) {
+      return hn::BitCast(halves, hn::And(hn::ShiftRightSame(x, shift), even_bytes));
+    };
+    for (Index first = 0; first < t.words; first += 64) {
+      std::uint64_t bits = 0;
+      __builtin_memcpy(&bits, row + at.bits + first / 8, sizeof bits);
+      for (; bits != 0; bits &= bits - 1) {
+        const Index word = first + __builtin_ctzll(bits);
+        std::int32_t levels = 0;
+        __builtin_memcpy(&levels, row + at.levels + 4 * word, 4);
+        for (int shift = 0; shift < 16; shift += 8) {
+          const auto pair = bytes_of(hn::Set(ints, levels), shift) -
+                            hn::Set(halves, static_cast<std::int16_t>(tail.centre));
+          for (int v = 0; v < kVectors; ++v) {
+            const auto own = bytes_of(load(columns + t.word_offsets[word] + v * 4 * kLanes), shift);
+#if HWY_TARGET <= HWY_AVX3
+            sums[v] += Ints{_mm512_madd_epi16(pair.raw, own.raw)};
+#else
+            sums[v] += Ints{_mm256_madd_epi16(pair.raw, own.raw)};
+#endif
+          }
+        }
+      }
+    }
+    for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], ints, out + v * kLanes);
+  }
+
+  alignas(64) static constexpr std::int16_t kOnes[32]{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+                                                      1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+                                                      1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
 };
 #endif
 
@@ -147,25 +271,17 @@ struct Products {
         tile<kRows, 2>(t, columns, sums);
         tile<kRows, 2>(t, columns + 2 * kVectorBytes, sums + 2 * kLanes);
       }
+      if constexpr (Dot::kIsCentred) {
+        for (int r = 0; r < kRows; ++r)
+          Dot::add_unsafe_words(t, t.rows + r * t.row_bytes, columns, sums + r * t.sums_stride);
+      }
     }
-  }
-
-  static std::uint32_t stage_row(const std::uint8_t* __restrict from, Index depth,
-                                 std::uint8_t flip, std::byte* __restrict to) noexcept {
-    auto* levels = reinterpret_cast<typename Dot::Level*>(to);
-    std::uint32_t sum = 0;
-    for (Index k = 0; k < depth; ++k) {
-      const auto level = static_cast<std::uint8_t>(from[k] ^ flip);
-      levels[k] = level;
-      sum += level;
-    }
-    for (Index k = depth; k % kWordLevels != 0; ++k) levels[k] = 0;
-    return sum;
   }
 
   [[gnu::flatten]] static void interleave(const Interleaving& job) noexcept {
     const Interleaving m = job;  // A copy, which the stores cannot alias.
-    const auto flips = static_cast<Lane>(m.flip * 0x01010101U);
+    const auto flips =
+        static_cast<Lane>((m.flip ^ (Dot::kIsCentred ? kSignBit : 0U)) * 0x01010101U);
     std::byte* to = m.to;
     for (Index first = 0; first < m.depth; first += kWordLevels, to += m.word_bytes) {
       const std::uint8_t* from[kWordLevels];
@@ -292,8 +408,10 @@ template <class Dot>
 constexpr IntegerKernels make_integer_kernels() {
   return {.lanes = kLanes,
           .word_levels = Products<Dot>::kWordLevels,
+          .centres_rows = Dot::kIsCentred,
           .multiply = Products<Dot>::template multiply<>,
-          .stage_row = Products<Dot>::stage_row,
+          .row_bytes = Dot::row_bytes,
+          .stage_row = Dot::stage_row,
           .interleave = Products<Dot>::interleave,
           .finish = finish,
           .quantise = quantise,
@@ -303,8 +421,10 @@ constexpr IntegerKernels make_integer_kernels() {
 
 }  // namespace
 
-extern constinit const IntegerKernels RONDEL_TABLE = make_integer_kernels<PairDot>();
-#if HWY_TARGET <= HWY_AVX2
+#if HWY_TARGET > HWY_AVX2
+extern constinit const IntegerKernels RONDEL_TABLE = make_integer_kernels<PortableDot>();
+#else
+extern constinit const IntegerKernels RONDEL_TABLE = make_integer_kernels<CentredDot>();
 extern constinit const IntegerKernels RONDEL_VNNI_TABLE = make_integer_kernels<VnniDot>();
 #endif
 

@@ -139,6 +139,8 @@ class IntegerConvolutionKernel {
     return std::max({items_, filters_ / kTileRows, positions_ / kBlock});
   }
 
+  [[nodiscard]] std::uint8_t filter_centre() const noexcept { return kernels_->centre_for(128); }
+
   // In bytes, within the planes of one word of channels.
   [[nodiscard]] Index offset_of(Index row_phase, Index column_phase, Index row,
                                 Index column) const noexcept {
@@ -153,17 +155,19 @@ class IntegerConvolutionKernel {
     const std::uint8_t flip = weights.dtype() == DType::kInt8 ? kernels::kSignBit : 0;
     Tensor rows(DType::kUint8, {(count + 1) * (row_bytes_ + kFloatBytes)});
     std::byte* to = rows.mutable_bytes().data();
-    auto* sums = reinterpret_cast<std::uint32_t*>(to + (count + 1) * row_bytes_);
+    auto* sums = reinterpret_cast<std::int32_t*>(to + (count + 1) * row_bytes_);
     const auto* from = reinterpret_cast<const std::uint8_t*>(weights.bytes().data());
-    std::vector<std::uint8_t> ordered(channel_words_ * per_word * taps_, 0);
+    std::vector<std::uint8_t> ordered(channel_words_ * per_word * taps_);
     for (Index filter = 0; filter <= count; ++filter) {
+      const std::uint8_t centre = filter < count ? filter_centre() : 0;
+      std::ranges::fill(ordered, centre);  // The channels that pad a word add nothing.
       for (Index channel = 0; channel < channels_; ++channel) {
         std::uint8_t* level = &ordered[channel / per_word * taps_ * per_word + channel % per_word];
         for (Index tap = 0; tap < taps_; ++tap)
           level[tap * per_word] = filter < count ? *from++ ^ flip : 1;
       }
-      sums[filter] =
-          kernels_->stage_row(ordered.data(), std::ssize(ordered), 0, to + filter * row_bytes_);
+      sums[filter] = kernels_->stage_row(ordered.data(), std::ssize(ordered), 0, centre,
+                                         to + filter * row_bytes_);
     }
     return rows;
   }
@@ -239,9 +243,9 @@ class IntegerConvolutionKernel {
     const auto term = [&]<class T>(int input, T fallback) {
       return input < 0 ? fallback : call.in<T>(input, step)[number];
     };
-    const auto* row_sums = reinterpret_cast<const std::uint32_t*>(
+    const auto* row_sums = reinterpret_cast<const std::int32_t*>(
         filter_rows_->packed.bytes().data() + (filters_ * groups_ + 1) * row_bytes_);
-    const std::int32_t zero = term(terms_.zeros, std::int32_t{});
+    const std::int32_t zero = term(terms_.zeros, std::int32_t{}) - filter_centre();
     const Index x_zero = (terms_.x_zero_at(call, step) ^ flip_ ^ kernels::kSignBit) - 128;
     const Index centred_sum = row_sums[number] - channels_ * taps_ * zero;
     kernels::SumsToResults job{.row_zero = zero,

@@ -11,7 +11,9 @@ namespace rondel::ops {
 using kernels::IntegerTile;
 
 double integer_product_ns(Index count, const kernels::IntegerKernels& table) noexcept {
-  return cost::multiply_add_ns(count, table.lanes) / (table.word_levels == 4 ? 4 : 1.5);
+  return cost::multiply_add_ns(count, table.lanes) / (table.centres_rows       ? 2
+                                                      : table.word_levels == 4 ? 4
+                                                                               : 1);
 }
 
 IntegerMatrix::IntegerMatrix(const Signature& node, const Target& target, int input,
@@ -98,7 +100,7 @@ void IntegerMatrix::pack(const std::uint8_t* levels, std::byte* packed) const no
   std::byte* staged_ones = packed + ones_offset();
   auto* ones = reinterpret_cast<std::uint8_t*>(staged_ones + row_bytes_);
   std::fill_n(ones, layout_.depth, 1);
-  kernels_->stage_row(ones, layout_.depth, 0, staged_ones);
+  kernels_->stage_row(ones, layout_.depth, 0, 0, staged_ones);
   kernels_->multiply({.rows = staged_ones,
                       .row_count = 1,
                       .columns = packed,
@@ -123,10 +125,10 @@ const std::byte* IntegerMatrix::packed(const Call& call, Index step) const noexc
 
 StagedRow IntegerMatrix::stage(const std::uint8_t* levels, std::uint8_t flip, std::uint8_t zero,
                                float scale, std::byte* staged, std::byte* results) const noexcept {
-  const Index sum = kernels_->stage_row(levels, layout_.depth, flip, staged);
-  const std::int32_t unsigned_zero = zero ^ flip;
-  return {unsigned_zero, static_cast<std::int32_t>(sum - layout_.depth * unsigned_zero), scale,
-          results};
+  const std::uint8_t centre = kernels_->centre_for(zero ^ flip);
+  const Index sum = kernels_->stage_row(levels, layout_.depth, flip, centre, staged);
+  const std::int32_t rest = (zero ^ flip) - centre;
+  return {rest, static_cast<std::int32_t>(sum - layout_.depth * rest), scale, results};
 }
 
 void IntegerMatrix::multiply(const Call& call, Index step, const std::byte* packed,

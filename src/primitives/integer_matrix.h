@@ -12,7 +12,7 @@ namespace rondel::ops {
 
 // What goes with a row of levels once it has been staged.
 struct StagedRow {
-  std::int32_t zero;
+  std::int32_t zero;  // What centring the row has left of its zero point.
   std::int32_t centred_sum;
   float scale;
   std::byte* results;  // Where its first column goes.
