@@ -67,12 +67,18 @@ rondel_dep = declare_dependency(
   ],
 )
 meson.override_dependency('rondel', rondel_dep)
+# The same without the remote back end, for code that must not load a TLS library.
+local_rondel_dep = declare_dependency(
+  include_directories: public_headers,
+  dependencies: c_api_dep.partial_dependency(links: true, link_args: true),
+)
 
 subdir('src/tools/stress')
 if serving
   subdir('src/tools/serve')
 endif
 subdir('src/tools/cli')
+subdir('src/bindings/provider')
 if get_option('python')
   subdir('src/bindings/python')
 endif

@@ -18,3 +18,15 @@ configure() {
   local log
   log=$(meson setup "$@" "$folder" "$root" 2>&1) || { echo "$log" >&2; return 1; }
 }
+
+# conda_forge [--no-deps] FOLDER SPEC...: installs packages from conda-forge into a folder.
+conda_forge() {
+  (use_venv py-rattler && python "$root/scripts/conda_forge.py" "$@")
+}
+
+# Installs ONNX Runtime's headers, which neither Debian 12 nor PyPI has, where Meson looks for them.
+# The provider runs in this release of ONNX Runtime and in every later one.
+install_onnxruntime_headers() {
+  [[ -d $root/build/onnxruntime/include ]] ||
+    conda_forge --no-deps "$root/build/onnxruntime" 'onnxruntime-cpp ==1.24.2 *cpu'
+}

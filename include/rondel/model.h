@@ -68,6 +68,8 @@ class Model {
 
   [[nodiscard]] std::vector<TensorInfo> get_inputs() const;
   [[nodiscard]] std::vector<TensorInfo> get_outputs() const;
+  // The inputs that may be left out, since the model has an initializer of the same name.
+  [[nodiscard]] std::vector<TensorInfo> get_defaulted_inputs() const;
   [[nodiscard]] const ModelMetadata& metadata() const noexcept;
   // Those of the outermost graph, producers first.
   [[nodiscard]] std::vector<NodeInfo> nodes() const;

@@ -67,6 +67,14 @@ Model Model::load(std::span<const std::byte> onnx_bytes, const Limits& limits) {
 std::vector<TensorInfo> Model::get_inputs() const { return contents_->required_inputs(); }
 std::vector<TensorInfo> Model::get_outputs() const { return contents_->outputs; }
 const ModelMetadata& Model::metadata() const noexcept { return contents_->metadata; }
+std::vector<TensorInfo> Model::get_defaulted_inputs() const {
+  std::vector<TensorInfo> inputs;
+  for (std::size_t i = 0; i < contents_->inputs.size(); ++i) {
+    if (contents_->defaults[i]) inputs.push_back(contents_->inputs[i]);
+  }
+  return inputs;
+}
+
 std::vector<NodeInfo> Model::nodes() const { return describe_nodes(contents_->graph); }
 NamedTensors Model::constants() const { return named_constants(contents_->graph); }
 

@@ -11,6 +11,7 @@ import numpy as np
 import onnx.parser
 import pytest
 
+import rondel
 from conftest import ROOT, SHARED_MODELS
 from onnx_models import SANITIZED
 
@@ -51,6 +52,7 @@ def checkout(tmp_path, morse_model):
     shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns("build", ".*_cache", ".git"))
     for name in ["model.onnx", "MODEL.onnx"]:
         shutil.copy(morse_model, folder / name)
+    shutil.copy(ROOT / "examples" / "with_onnxruntime" / "app.py", folder)
     np.savez(folder / "inputs.npz", signal=np.zeros((50, 1, 1), np.float32))
     write_a_forecaster_and_its_table(folder)
     if SHARED_MODELS.is_dir():
@@ -97,6 +99,11 @@ def test_the_commands_that_build_run(page, checkout, tmp_path):
 
 @pages_with("python")
 def test_the_python_runs(page, checkout):
+    if page.name == "onnxruntime.md":
+        try:
+            rondel.provider_path()
+        except rondel.Error:
+            pytest.skip("this build has no provider")
     all_blocks = blocks(page, "python")
     if NEED_SILERO.search("".join(all_blocks)) and not SHARED_MODELS.is_dir():
         pytest.skip("../shared/models does not exist")

@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import subprocess
+import sys
 import threading
 import time
 
@@ -157,6 +158,30 @@ def test_dlpack_tensors_on_the_cpu_are_taken(morse_model):
     assert np.shares_memory(rondel._arrays.dense_copy(Foreign(SIGNAL), None), SIGNAL)
     with pytest.raises(rondel.Error, match=r"'signal'.* DLPack device 2:0; move it to the CPU"):
         session.run(None, {"signal": Foreign(SIGNAL, (2, 0))})
+
+
+def test_every_kind_of_array_keeps_its_element_type(morse_model):
+    session = rondel.Session(morse_model)
+    floats = np.ctypeslib.as_ctypes(SIGNAL.copy())
+    np.testing.assert_equal(*(session.run(None, {"signal": x}) for x in (floats, SIGNAL)))
+    doubles = SIGNAL.astype(np.float64)
+
+    class Wrapper:
+        def __array__(self, dtype=None, copy=None):
+            return doubles
+
+    strided = memoryview(np.repeat(doubles, 2, axis=0)[::2])
+    for array in (doubles, np.ctypeslib.as_ctypes(doubles), strided, Wrapper()):
+        with pytest.raises(rondel.Error, match=r"expected float32 .*, got float64") as refusal:
+            session.run(None, {"signal": array})
+        assert refusal.value.code == "invalid_input"
+
+
+def test_importing_rondel_loads_no_tls_library():
+    program = "import rondel; print(open('/proc/self/maps').read())"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "rondel/_core" in loaded
+    assert [name for name in ("libssl", "libcrypto") if name in loaded] == []
 
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizer makes system calls of its own")

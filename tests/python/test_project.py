@@ -1,7 +1,13 @@
 """The docs say what the code does."""
 
+import enum
+import inspect
 import re
 import runpy
+
+import pytest
+
+import rondel.onnxruntime
 
 
 def test_each_folder_includes_only_what_the_architecture_allows(root):
@@ -24,3 +30,18 @@ def test_each_folder_includes_only_what_the_architecture_allows(root):
 def test_the_page_of_operators_is_what_the_table_gives(root, capsys):
     runpy.run_path(str(root / "scripts" / "operators_page.py"), run_name="__main__")
     assert (root / "docs" / "operators.md").read_text() == capsys.readouterr().out
+
+
+@pytest.mark.parametrize("module", [rondel, rondel.onnxruntime], ids=lambda module: module.__name__)
+def test_every_public_name_has_a_docstring(module):
+    def is_described(thing):
+        # nanobind writes a function's signature into its docstring.
+        return any(line.strip() and "->" not in line for line in (thing.__doc__ or "").splitlines())
+
+    public = {name: getattr(module, name) for name in module.__all__ if name[0] != "_"}
+    for name, kind in list(public.items()):
+        if inspect.isclass(kind) and not issubclass(kind, enum.Enum):
+            for member in vars(kind):
+                if member[0] != "_" and not inspect.ismemberdescriptor(getattr(kind, member)):
+                    public[f"{name}.{member}"] = getattr(kind, member)
+    assert [name for name, thing in public.items() if not is_described(thing)] == []

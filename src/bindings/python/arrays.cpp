@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <string_view>
 
 #include "rondel/error.h"
@@ -17,6 +18,9 @@ namespace nb = nanobind;
 
 // NumPy's kind letter for a buffer's format, or 0 unless that is a plain number in native order.
 char kind_of_format(std::string_view format) {
+  // ctypes spells the byte order out, even where it is the machine's own.
+  if (format.starts_with(std::endian::native == std::endian::little ? '<' : '>'))
+    format.remove_prefix(1);
   const auto among = [&](std::string_view letters) {
     return format.size() == 1 && letters.find(format[0]) != std::string_view::npos;
   };

@@ -85,7 +85,9 @@ nb::bytes onnx_bytes(const PythonSession& session) {
 
 void bind_gradients(nb::module_& m, nb::class_<PythonSession>& session) {
   nb::class_<Tape>(m, "Tape", "A run's outputs, with all that its backward pass needs.")
-      .def_prop_ro("outputs", [](const Tape& tape) { return named_arrays(tape.outputs()); })
+      .def_prop_ro(
+          "outputs", [](const Tape& tape) { return named_arrays(tape.outputs()); },
+          "The outputs of the recorded run, by name.")
       .def("gradients", tape_gradients, "output_gradients"_a.none(), nb::kw_only(),
            "timeout"_a = nb::none(), "cancel"_a = nb::none(),
            "From a loss's gradients for some of the outputs, those that were asked for.");

@@ -131,19 +131,26 @@ void bind_limits(nb::module_& m) {
           "max_rank"_a = kUsual.max_rank, "max_tensor_bytes"_a = kUsual.max_tensor_bytes,
           "max_memory_bytes"_a = kUsual.max_memory_bytes,
           "max_loop_passes"_a = kUsual.max_loop_passes)
-      .def_ro("max_nesting", &Limits::max_nesting)
-      .def_ro("max_nodes", &Limits::max_nodes)
-      .def_ro("max_rank", &Limits::max_rank)
-      .def_ro("max_tensor_bytes", &Limits::max_tensor_bytes)
-      .def_ro("max_memory_bytes", &Limits::max_memory_bytes)
-      .def_ro("max_loop_passes", &Limits::max_loop_passes);
+      .def_ro("max_nesting", &Limits::max_nesting,
+              "The deepest nesting of subgraphs, and of calls of functions.")
+      .def_ro("max_nodes", &Limits::max_nodes,
+              "The most nodes in the model with its functions expanded, and in one plan.")
+      .def_ro("max_rank", &Limits::max_rank, "The most axes of a tensor.")
+      .def_ro("max_tensor_bytes", &Limits::max_tensor_bytes, "The size of the largest tensor.")
+      .def_ro(
+          "max_memory_bytes", &Limits::max_memory_bytes,
+          "The most memory for the weights, and for one run. 0 stands for all of the machine's.")
+      .def_ro("max_loop_passes", &Limits::max_loop_passes,
+              "The most passes of a Loop, counting the loops inside it.");
 }
 
 void bind_operator_table(nb::module_& m) {
   nb::class_<OperatorInfo>(m, "OperatorInfo", "A row of the table of built-in operators.")
-      .def_ro("name", &OperatorInfo::name)
-      .def_prop_ro("attributes",
-                   [](const OperatorInfo& row) { return nb::cast(row.attributes).attr("split")(); })
+      .def_ro("name", &OperatorInfo::name, "ONNX's name for the operator.")
+      .def_prop_ro(
+          "attributes",
+          [](const OperatorInfo& row) { return nb::cast(row.attributes).attr("split")(); },
+          "The attributes of its newest form.")
       .def_ro("lacks", &OperatorInfo::lacks, "The forms of it that are refused, if any.");
   m.def("operator_table", operator_table, "The built-in operators, sorted by name.");
 }
@@ -191,16 +198,23 @@ void bind_annotation(nb::module_& m) {
           },
           nb::kw_only(), "device"_a = "", "scheme"_a = "none", "count"_a = 0, "key"_a = "",
           "length"_a = "", "axis"_a = nb::none(), "components"_a = std::vector<std::string>{},
-          "precision"_a = "", "recurrent_precision"_a = "")
-      .def_ro("device", &Annotation::device)
-      .def_prop_ro("scheme", [](const Annotation& a) { return name_of(a.scheme); })
-      .def_ro("count", &Annotation::count)
-      .def_ro("key", &Annotation::key)
-      .def_ro("length", &Annotation::length)
-      .def_ro("axis", &Annotation::axis)
-      .def_ro("components", &Annotation::components)
-      .def_ro("precision", &Annotation::precision)
-      .def_ro("recurrent_precision", &Annotation::recurrent_precision);
+ "precision"_a = "", "recurrent_precision"_a = "")
+      .def_ro("device", &Annotation::device,
+              "'cpu', 'cuda:N' or a back end's name. '' leaves it to the session.")
+      .def_prop_ro(
+          "scheme", [](const Annotation& a) { return name_of(a.scheme); },
+          "How the node's work is divided into tasks.")
+      .def_ro("count", &Annotation::count,
+              "The number of tasks, from 1 to 64, or 0 for one a thread.")
+      .def_ro("key", &Annotation::key,
+              "The integer tensor whose values send rows to tasks, under 'shard'.")
+      .def_ro("length", &Annotation::length,
+              "The integer tensor with each row's length, under 'split_by_length'.")
+      .def_ro("axis", &Annotation::axis, "The axis of a product's first input that is divided.")
+      .def_ro("components", &Annotation::components,
+              "A path, such as ['encoder', 'layer0'], by which pictures cluster nodes.")
+.def_ro("precision", &Annotation::precision, "How the node's weights are stored. '' leaves it to the session.")
+.def_ro("recurrent_precision", &Annotation::recurrent_precision, "The same for a recurrent layer's hidden-to-hidden matrix.");
 
   nb::class_<SubgraphInfo>(m, "SubgraphInfo", "A node's body or branch.")
       .def_ro("attribute", &SubgraphInfo::attribute, "Such as 'body' or 'then_branch'.")
@@ -210,13 +224,17 @@ void bind_annotation(nb::module_& m) {
           "Its constants, by name.");
 
   nb::class_<NodeInfo>(m, "NodeInfo", "A node as it was imported or built.")
-      .def_ro("name", &NodeInfo::name)
-      .def_ro("type", &NodeInfo::type)
-      .def_ro("opset", &NodeInfo::opset)
-      .def_prop_ro("attributes", [](const NodeInfo& node) { return to_dict(node.attributes); })
-      .def_ro("inputs", &NodeInfo::inputs)
-      .def_ro("outputs", &NodeInfo::outputs)
-      .def_ro("annotation", &NodeInfo::annotation)
+      .def_ro("name", &NodeInfo::name,
+              "Its name or, if the file gives none, that of its first output.")
+      .def_ro("type", &NodeInfo::type, "Such as 'LSTM', or with a domain 'com.example.Cell'.")
+      .def_ro("opset", &NodeInfo::opset, "The version of ONNX's operators that it follows.")
+      .def_prop_ro(
+          "attributes", [](const NodeInfo& node) { return to_dict(node.attributes); },
+          "Its attributes by name, without the subgraphs.")
+      .def_ro("inputs", &NodeInfo::inputs,
+              "The tensors that it reads, with '' for one that is left out.")
+      .def_ro("outputs", &NodeInfo::outputs, "The tensors that it writes.")
+      .def_ro("annotation", &NodeInfo::annotation, "Where it runs, and how its work is divided.")
       .def_ro("subgraphs", &NodeInfo::subgraphs, "Its bodies or branches.");
 }
 
@@ -226,7 +244,8 @@ void bind_builders(nb::module_& m) {
   nb::class_<NetBuilder>(m, "NetBuilder", "What a whole graph and a step net have in common.")
       .def(
           "constant",
-          [](NetBuilder& b, nb::handle array) { return b.constant(copy_tensor(array)); }, "value"_a)
+          [](NetBuilder& b, nb::handle array) { return b.constant(copy_tensor(array)); }, "value"_a,
+          "Adds a copy of an array as a constant.")
       .def("op", add_op, "type"_a, "inputs"_a, "outputs"_a = nb::none(), "name"_a = "",
            "annotation"_a = nb::none(), "attributes"_a,
            "Adds an ONNX operator. An input is a Value, an array, or None. With `outputs`, returns "
@@ -236,31 +255,43 @@ void bind_builders(nb::module_& m) {
           [](NetBuilder& b, bool backward, int limit, const std::string& name) {
             return b.step_net({backward, limit, name});
           },
-          nb::kw_only(), "backward"_a = false, "max_steps_in_flight"_a = 0, "name"_a = "");
+          nb::kw_only(), "backward"_a = false, "max_steps_in_flight"_a = 0, "name"_a = "",
+          "Starts a step net, which is a graph that runs once for each timestep.");
 
   nb::class_<StepNetBuilder, NetBuilder>(m, "StepNetBuilder",
                                          "Its operators run once for each timestep.")
-      .def("sequence", &StepNetBuilder::sequence, "outer"_a)
+      .def("sequence", &StepNetBuilder::sequence, "outer"_a,
+           "At timestep t, row t of a tensor from outside.")
       .def("link", nb::overload_cast<State, int, std::optional<int>>(&StepNetBuilder::link),
-           "source"_a, "offset"_a = 0, "window"_a = nb::none())
-      .def("link", nb::overload_cast<Value, int, std::optional<int>>(&StepNetBuilder::link),
-           "source"_a, "offset"_a = 0, "window"_a = nb::none())
-      .def("state", &StepNetBuilder::state, "initial"_a, "history"_a = nb::none())
-      .def("update", &StepNetBuilder::update, "state"_a, "row"_a)
-      .def("timestep", &StepNetBuilder::timestep)
-      .def("collect", &StepNetBuilder::collect, "inner"_a)
-      .def("final_value", &StepNetBuilder::final_value, "state"_a);
+           "source"_a, "offset"_a = 0, "window"_a = nb::none(),
+           "At the p-th step, row p + offset of a state, or a window of rows from there. Without a "
+           "history, offset 0 is the previous value.")
+      .def(
+          "link", nb::overload_cast<Value, int, std::optional<int>>(&StepNetBuilder::link),
+          "source"_a, "offset"_a = 0, "window"_a = nb::none(),
+          "At timestep t, row t + offset of a tensor from outside, or a window of rows from there.")
+      .def("state", &StepNetBuilder::state, "initial"_a, "history"_a = nb::none(),
+           "A state that starts from one row or, with a history, from that many rows.")
+      .def("update", &StepNetBuilder::update, "state"_a, "row"_a,
+           "Gives the state its row for this step.")
+      .def("timestep", &StepNetBuilder::timestep, "The number of the timestep, as an int64 scalar.")
+      .def("collect", &StepNetBuilder::collect, "inner"_a,
+           "For use outside: the value at every step, stacked by timestep.")
+      .def("final_value", &StepNetBuilder::final_value, "state"_a,
+           "For use outside: the state after the last step.");
 
   nb::class_<GraphBuilder, NetBuilder>(m, "GraphBuilder", "Builds a Model by hand.")
       .def(nb::init<>())
-      .def("input", add_input, "name"_a, "shape"_a = nb::none(), "dtype"_a = "float32")
+      .def("input", add_input, "name"_a, "shape"_a = nb::none(), "dtype"_a = "float32",
+           "Declares an input. A name or None in `shape` is a free dimension.")
       .def(
           "output",
           [](GraphBuilder& b, const std::string& name, Value v, nb::handle dtype) {
             b.output(name, v, dtype_named(dtype));
           },
-          "name"_a, "value"_a, "dtype"_a = "float32")
-      .def("build", &GraphBuilder::build);
+          "name"_a, "value"_a, "dtype"_a = "float32", "Declares a value to be an output.")
+      .def("build", &GraphBuilder::build,
+           "The Model. Raises Error for a cycle, or a state that is never updated.");
 }
 
 }  // namespace
@@ -288,16 +319,25 @@ void bind_model(nb::module_& m) {
   bind_metadata(m);
   bind_annotation(m);
   nb::class_<Model>(m, "Model", "A graph that is not yet a Session.")
-      .def_static("load", model_from, "path_or_bytes"_a.none(), "limits"_a = nb::none())
-      .def("get_inputs", &Model::get_inputs)
-      .def("get_outputs", &Model::get_outputs)
+      .def_static("load", model_from, "path_or_bytes"_a.none(), "limits"_a = nb::none(),
+                  "Reads an ONNX file or its bytes, even if it has operators that rondel lacks.")
+      .def("get_inputs", &Model::get_inputs, "The inputs that must be fed.")
+      .def("get_outputs", &Model::get_outputs,
+           "The outputs, in the order in which a run gives them.")
+      .def("get_defaulted_inputs", &Model::get_defaulted_inputs,
+           "The inputs that may be left out, since the model has a value for them.")
       .def("metadata", &Model::metadata, nb::rv_policy::copy, "What the file says about itself.")
-      .def("nodes", &Model::nodes)
-      .def("constants", [](const Model& model) { return to_dict(model.constants()); })
-      .def("missing_operators", &Model::missing_operators)
-      .def("likely_states", &Model::likely_states)
-      .def("annotate", &Model::annotate, "node"_a, "annotation"_a)
-      .def("to_dot", &Model::to_dot);
+      .def("nodes", &Model::nodes, "The nodes of the outermost graph, with producers first.")
+      .def(
+          "constants", [](const Model& model) { return to_dict(model.constants()); },
+          "Copies of the outermost graph's constants, by name.")
+      .def("missing_operators", &Model::missing_operators,
+           "The operators, at any depth, that rondel lacks.")
+      .def("likely_states", &Model::likely_states,
+           "Each input that seems to be a state, with the output that feeds it.")
+      .def("annotate", &Model::annotate, "node"_a, "annotation"_a,
+           "Replaces the annotation of the node with that name.")
+      .def("to_dot", &Model::to_dot, "The outermost graph, for Graphviz.");
   m.def("compose", compose, "first"_a, "second"_a, "connections"_a, "prefix"_a = "",
         "One model from two. `connections` maps inputs of `second` to outputs of `first`.");
   bind_builders(m);

@@ -70,6 +70,32 @@ nb::list run(const PythonSession& self, const std::optional<std::vector<std::str
   return arrays;
 }
 
+const char* code_name(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::kIo:
+      return "io";
+    case ErrorCode::kInvalidModel:
+      return "invalid_model";
+    case ErrorCode::kUnsupported:
+      return "unsupported";
+    case ErrorCode::kInvalidInput:
+      return "invalid_input";
+    case ErrorCode::kInvalidArgument:
+      return "invalid_argument";
+    case ErrorCode::kLimitExceeded:
+      return "limit_exceeded";
+    case ErrorCode::kOperatorFailed:
+      return "operator_failed";
+    case ErrorCode::kCancelled:
+      return "cancelled";
+    case ErrorCode::kTimedOut:
+      return "timed_out";
+    case ErrorCode::kInvalidSnapshot:
+      return "invalid_snapshot";
+  }
+  return "";
+}
+
 // Two codes have subclasses of their own, since callers handle them rather than report them.
 void bind_errors(nb::module_& m) {
   static std::array<nb::handle, 3> types;  // Never freed, since the translator outlives the module.
@@ -79,7 +105,9 @@ void bind_errors(nb::module_& m) {
     m.attr(name) = type;
     return type;
   };
-  types[0] = add("Error", "Every refusal. The message names the cause.", PyExc_RuntimeError);
+  types[0] = add("Error", "Every refusal. The message names the cause, and `code` its kind.",
+                 PyExc_RuntimeError);
+  types[0].attr("code") = code_name(ErrorCode::kInvalidArgument);
   types[1] = add("Cancelled", "A call was cancelled.", types[0]);
   types[2] = add("TimedOut", "A call passed its timeout.", types[0]);
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
@@ -88,7 +116,10 @@ void bind_errors(nb::module_& m) {
     } catch (const Error& error) {
       nb::handle type = types[error.code() == ErrorCode::kCancelled ? 1 : 0];
       if (error.code() == ErrorCode::kTimedOut) type = types[2];
-      PyErr_SetString(type.ptr(), error.what());
+      // A message may quote bytes of a file, which need not be UTF-8.
+      const nb::object raised = type(nb::bytes(error.what()).attr("decode")("utf-8", "replace"));
+      raised.attr("code") = code_name(error.code());
+      PyErr_SetObject(type.ptr(), raised.ptr());
     }
   });
 }
@@ -120,7 +151,7 @@ NB_MODULE(_core, m) {
   m.def("supported_operators", supported_operators, "The ONNX operators that rondel has, sorted.");
 
   nb::class_<TensorInfo>(m, "TensorInfo", "An input or output as the model declares it.")
-      .def_ro("name", &TensorInfo::name)
+      .def_ro("name", &TensorInfo::name, "The name by which it is fed or asked for.")
       .def_prop_ro("shape", shape_of, "Each dimension's extent, its name if it is free, or None.")
       .def_prop_ro("type", onnx_type_of, "As ONNX Runtime spells it, such as 'tensor(float)'.")
       .def_prop_ro(
@@ -150,8 +181,9 @@ NB_MODULE(_core, m) {
       .def("run", run, "output_names"_a.none(), "input_feed"_a.none(), nb::kw_only(),
            "timeout"_a = nb::none(), "cancel"_a = nb::none(),
            "The named outputs, or all of them for None, as a list of arrays.")
-      .def("get_inputs", &Session::get_inputs, nb::rv_policy::copy)
-      .def("get_outputs", &Session::get_outputs, nb::rv_policy::copy)
+      .def("get_inputs", &Session::get_inputs, nb::rv_policy::copy, "The inputs that must be fed.")
+      .def("get_outputs", &Session::get_outputs, nb::rv_policy::copy,
+           "The outputs, in the order in which a run gives them.")
       .def("metadata", &Session::metadata, nb::rv_policy::copy, "What the file says about itself.")
       .def(
           "stream",

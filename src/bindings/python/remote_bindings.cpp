@@ -37,7 +37,9 @@ void add_backends(nb::handle backends, SessionOptions& options) {
     read_field(backend, "token", remote.token);
     read_field(backend, "authority_file", remote.authority_file);
     remote.timeout = std::chrono::duration<double>(seconds);
-    options.backends[name] = remote_backend(remote);
+    const auto create =
+        nb::borrow<nb::capsule>(nb::module_::import_("rondel._remote_backend").attr("create"));
+    options.backends[name] = reinterpret_cast<decltype(&remote_backend)>(create.data())(remote);
   }
 }
 

@@ -17,6 +17,17 @@ def _from_dlpack(value: Any) -> NDArray[Any]:
     return np.from_dlpack(value)
 
 
+def _has_element_type(value: Any) -> bool:
+    """Arrays have one, whether they are NumPy's, another library's or a buffer such as ctypes'."""
+    if any(hasattr(value, name) for name in ("dtype", "__array__", "__array_interface__")):
+        return True
+    try:
+        memoryview(value).release()
+    except TypeError:
+        return False
+    return True
+
+
 def dense_copy(value: ArrayLike, declared: str | None) -> NDArray[Any]:
     """`value` in C order and native byte order.
 
@@ -28,7 +39,7 @@ def dense_copy(value: ArrayLike, declared: str | None) -> NDArray[Any]:
         return np.require(_from_dlpack(value), requirements=["C", "A"])
     array = np.asarray(value)
     dtype = array.dtype.newbyteorder("=")
-    if declared is not None and not hasattr(value, "dtype"):
+    if declared is not None and not _has_element_type(value):
         allowed = {"f": "biuf", "b": "b"}.get(np.dtype(declared).kind, "biu")
         if array.dtype.kind in allowed or array.size == 0:
             return np.array(value, dtype=declared, order="C")
@@ -55,6 +66,6 @@ def decode_strings(shape: list[int], encoded: list[bytes]) -> NDArray[np.object_
 def as_constant(value: ArrayLike) -> NDArray[Any]:
     """`value` as an array, in which Python's own floats are float32."""
     array = np.asarray(value)
-    if array.dtype.kind == "f" and not hasattr(value, "dtype"):
+    if array.dtype.kind == "f" and not _has_element_type(value):
         return array.astype(np.float32)
     return array

@@ -94,6 +94,7 @@ class Backend(base.Backend):
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
+        """Whether the device is the CPU."""
         return device.upper().partition(":")[0] == "CPU"
 
     @classmethod
@@ -112,6 +113,7 @@ class Backend(base.Backend):
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
+        """Loads the model, with any of the options `threads`, `precision` and their like."""
         if not cls.supports_device(device):
             raise Error(f"expected the device 'CPU', got {device!r}")
         # The test suite passes its tolerances this way too.

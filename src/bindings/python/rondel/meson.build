@@ -11,10 +11,30 @@ python.extension_module(
   include_directories: private_headers,
   link_with: nanobind,
   link_args: '-Wl,--exclude-libs,ALL',
-  dependencies: [rondel_dep, fmt, nanobind_headers],
+  dependencies: [local_rondel_dep, fmt, nanobind_headers],
   subdir: 'rondel',
   install: true,
 )
+
+python.extension_module(
+  '_remote_backend',
+  '../remote_module.cpp',
+  link_args: '-Wl,--exclude-libs,ALL',
+  dependencies: [rondel_dep, python.dependency(include_type: 'system')],
+  subdir: 'rondel',
+  install: true,
+)
+
+if has_provider
+  custom_target(
+    input: provider,
+    output: 'librondel_provider.so',
+    command: ['cp', '@INPUT@', '@OUTPUT@'],
+    install: true,
+    install_dir: python.get_install_dir() / 'rondel',
+    install_tag: 'python-runtime',
+  )
+endif
 
 package_files = ['__init__.py', '_arrays.py', '_core.pyi', '_pickling.py', 'backend.py', 'py.typed']
 package_files += ['_remote.py', 'ray.py', 'torch.py']
@@ -23,3 +43,5 @@ python.install_sources(package_files, subdir: 'rondel')
 foreach name : package_files
   configure_file(input: name, output: name, copy: true)
 endforeach
+
+subdir('onnxruntime')
