@@ -1,6 +1,7 @@
 #include "calls.h"
 
 #include <fmt/core.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace rondel::python {
@@ -21,8 +22,9 @@ bool Interruptions::is_cancelled() const {
 }
 
 bool Interruptions::poll() {
-  // Signals reach only the main thread, so another need not wait for the GIL.
-  if (cancel_.is_none() && gettid() != getpid()) return false;
+  // Signals reach only the main thread, so another need not wait for the GIL. The function
+  // gettid() is newer than the oldest C library that the wheel runs on.
+  if (cancel_.is_none() && syscall(SYS_gettid) != getpid()) return false;
   const nanobind::gil_scoped_acquire held;
   try {
     if (PyErr_CheckSignals() != 0) throw nanobind::python_error();

@@ -102,15 +102,34 @@ void read_counts(const SharedStatus& status, const std::vector<int>& scenarios, 
   }
 }
 
+// The C library has these names only from glibc 2.32 on.
+std::string signal_name(int number) {
+  switch (number) {
+    case SIGABRT:
+      return "SIGABRT";
+    case SIGBUS:
+      return "SIGBUS";
+    case SIGFPE:
+      return "SIGFPE";
+    case SIGILL:
+      return "SIGILL";
+    case SIGKILL:
+      return "SIGKILL";
+    case SIGSEGV:
+      return "SIGSEGV";
+    default:
+      return fmt::format("signal {}", number);
+  }
+}
+
 Fault fault_of(const SharedStatus& status, int exit_status) {
   Fault fault{status.scenario < 0 ? "" : std::string(kScenarios[status.scenario].name),
               status.case_number, status.fault.text()};
   if (!fault.cause.empty()) return fault;
-  fault.cause =
-      WIFSIGNALED(exit_status)
-          ? fmt::format("the process was ended by SIG{}", sigabbrev_np(WTERMSIG(exit_status)))
-          : fmt::format("the process exited with status {}; see any sanitizer's report",
-                        WEXITSTATUS(exit_status));
+  fault.cause = WIFSIGNALED(exit_status)
+                    ? fmt::format("the process was ended by {}", signal_name(WTERMSIG(exit_status)))
+                    : fmt::format("the process exited with status {}; see any sanitizer's report",
+                                  WEXITSTATUS(exit_status));
   return fault;
 }
 
