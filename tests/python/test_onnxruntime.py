@@ -209,6 +209,32 @@ def test_values_and_bindings_share_the_callers_memory(model):
         session.run_with_iobinding(binding)
 
 
+def test_strings_and_sequences_pass_through():
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        passing (string[n] words, seq(float[2]) rows) => (string[n] same, seq(float[2]) more) {
+            same = Identity(words)
+            row = Constant<value_floats = [5.0, 6.0]>()
+            more = SequenceInsert(rows, row)
+        }""").SerializeToString()
+    ours, theirs = ort.InferenceSession(model), real.InferenceSession(model)
+    feeds = {"words": np.array(["één", "two"], object), "rows": [np.float32([1, 2])]}
+    np.testing.assert_equal(ours.run(None, feeds), theirs.run(None, feeds))
+    types = [value.data_type() for value in ours.run_with_ort_values(None, feeds)]
+    assert types == [v.type for v in ours.get_outputs()] == [v.type for v in theirs.get_outputs()]
+    assert ours.get_providers()[0] == RONDEL
+
+
+def test_a_seed_repeats_random_numbers():
+    net = Net()
+    model = net.model(net.op("RandomNormalLike", net.x(8))).SerializeToString()
+    draws = []
+    for seed in (1, 1, 2):
+        ort.set_seed(seed)
+        draws.append(ort.InferenceSession(model).run(None, net.feeds)[0].tolist())
+    assert draws[0] == draws[1] != draws[2]
+
+
 def test_an_asynchronous_run_calls_back():
     def call(feeds):
         done = Future()

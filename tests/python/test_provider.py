@@ -149,6 +149,23 @@ def test_a_loop_that_collects_a_sequence_is_taken_whole(run_divided):
     assert division == [1, {}]
 
 
+def test_a_seeded_model_draws_what_it_did_without_rondel(check):
+    net = Net()
+    x = net.x(5, 2, 4)
+    noisy = net.op("Add", x, net.op("RandomNormalLike", x, seed=3.0))
+    assert check(net, layer(net, noisy)) == (1, {"RandomNormalLike": 1})
+
+
+def test_strings_and_sequences_stay_outside_a_part(run_divided):
+    net = Net()
+    numbers = net.op("Cast", net.feed(np.full((5, 2, 4), "0.5", object)), to=TensorProto.FLOAT)
+    steps = net.op("SplitToSequence", layer(net, numbers))
+    model = net.model(steps, dtypes=[]).SerializeToString()
+    [got], *division = run_divided(model, net.feeds)
+    assert_close(np.stack(got), np.stack(net.oracle(steps)[0]))
+    assert division == [1, {"Cast": 1, "SplitToSequence": 1}]
+
+
 def test_wide_convolutions_stay_with_onnx_runtime(check):
     net = Net()
     image = net.op("Conv", net.x(1, 64, 3, 7), net.random(64, 64, 3, 3, scale=0.02))

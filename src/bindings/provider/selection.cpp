@@ -36,6 +36,12 @@ bool is_recurrence(const Ort::ConstNode& node) {
   return std::ranges::count(kTypes, node.GetOperatorType()) > 0;
 }
 
+// rondel would draw other numbers than ONNX Runtime does from the same seed.
+bool is_random(const Ort::ConstNode& node) {
+  const std::string type = node.GetOperatorType();
+  return type.starts_with("Random") || type == "Multinomial" || type == "Bernoulli";
+}
+
 // With -1 for a free extent. It is empty if the rank is unknown, as it is for a scalar.
 Shape shape_of(const Ort::ConstValueInfo& value) {
   const Ort::ConstTensorTypeAndShapeInfo type = tensor_type_of(value);
@@ -134,6 +140,7 @@ class Selector {
                                    shape_of(values_written_by(node).at(0)).size() == 4;
       makes_image[i] = leaves_images && (continues_image || any_node({node}, is_image_convolution));
       is_left_.push_back(makes_image[i] || any_node({node}, is_taken) ||
+                         any_node({node}, is_random) ||
                          (!may_capture_ && !node.GetImplicitInputs().empty()));
     }
   }

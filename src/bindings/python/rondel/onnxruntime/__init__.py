@@ -18,7 +18,7 @@ from rondel.onnxruntime._options import (
     SessionOptions,
 )
 from rondel.onnxruntime._routing import get_all_providers, get_available_providers
-from rondel.onnxruntime._session import InferenceSession
+from rondel.onnxruntime._session import InferenceSession, set_seed
 from rondel.onnxruntime._values import ModelMetadata, NodeArg, OrtValue
 
 __all__ = [
@@ -42,6 +42,7 @@ __all__ = [
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
 ]
 
 # Programs compare this with the release that brought a feature, so it is ONNX Runtime's number.

@@ -35,6 +35,16 @@ _EXCEPTIONS = {
 # The codes with which a run says that the model is beyond rondel, and not that the call is wrong.
 _REFUSALS = {"unsupported", "invalid_model", "limit_exceeded"}
 
+_seed: int | None = None
+
+
+def set_seed(seed: int) -> None:
+    """Seeds the random operators of the sessions that are made from now on."""
+    global _seed
+    _seed = seed % 2**64
+    if REAL:
+        REAL.set_seed(seed)
+
 
 def _translate(error: rondel.Error) -> Exception:
     if error.code == "invalid_model" and "ONNX model, got" in str(error):
@@ -114,7 +124,7 @@ class InferenceSession:
             if has_plugin() and not model.missing_operators():
                 return self._open_real({RONDEL_PROVIDER: {}, CPU_PROVIDER: {}})
         threads = min(max(options.intra_op_num_threads, 0), _MAX_THREADS)
-        self._session = rondel.Session(model, threads=threads)
+        self._session = rondel.Session(model, threads=threads, seed=_seed)
         replaced = dict(options._arguments_of("add_initializer"))
         for names, values in options._arguments_of("add_external_initializers"):
             replaced.update(zip(names, values, strict=True))
