@@ -7,7 +7,7 @@ exports = custom_target(
 )
 
 whole_library = []
-foreach part : [base_dep, sched_dep, graph_dep, ops_dep, model_dep, compile_dep, session_dep, c_api_dep, remote_dep]
+foreach part : [base_dep, sched_dep, graph_dep, ops_dep, model_dep, streaming_dep, compile_dep, session_dep, c_api_dep, remote_dep]
   whole_library += part.as_link_whole()
 endforeach
 

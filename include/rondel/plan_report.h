@@ -50,6 +50,9 @@ struct NetReport {
 struct PlanReport {
   std::vector<NetReport> nets;  // The first is the whole model, as a net of one step.
   std::vector<DevicePartReport> device_parts{};
+  // A line for each free length that a node has read as a plain number. Each value of such a length
+  // needs a plan of its own.
+  std::vector<std::string> pinned_lengths{};
 
   // For Graphviz. The same plan always gives the same text.
   [[nodiscard]] std::string to_dot() const;

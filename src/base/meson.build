@@ -4,6 +4,7 @@ base_dep = declare_dependency(
     'base',
     'fail.cpp',
     'half.cpp',
+    'interruption.cpp',
     'limit_checks.cpp',
     'memory.cpp',
     'sequence_layout.cpp',

@@ -14,8 +14,8 @@ using Kind = Buffer::Kind;
 
 class Flattener {
  public:
-  explicit Flattener(const ir::StepNet& net)
-      : net_(net), body_(net.body), places_(body_.values.size()) {}
+  Flattener(const ir::StepNet& net, const Binding* binding)
+      : net_(net), binding_(binding), body_(net.body), places_(body_.values.size()) {}
 
   FlatNet run(const CompileNode& compile) && {
     for (int port = 0; port < std::ssize(body_.inputs); ++port) add_input(port);
@@ -29,14 +29,14 @@ class Flattener {
       Buffer& ring = flat_.buffers[link->buffer];
       if (const Index row = bytes_of(body_.outputs[port]); row > 0) {
         ring.history = static_cast<int>(std::exchange(ring.row_bytes, row) / row);
+        ring.value = body_.outputs[port];
       }
       deliver(body_.outputs[port], (link++)->buffer);
     }
     for (int port = 0; port < std::ssize(body_.outputs); ++port) {
       const Flow flow = net_.output_flows[port];
       const ValueId value = body_.outputs[port];
-      if (flow != Flow::kState)
-        deliver(value, add_buffer({Kind::kOutput, bytes_of(value), port, flow}));
+      if (flow != Flow::kState) deliver(value, add_buffer(Kind::kOutput, value, port, flow));
     }
     for (FlatOp& op : flat_.ops) {
       for (Place& place : op.inputs) place.buffer = moved_to_[place.buffer];
@@ -46,11 +46,19 @@ class Flattener {
   }
 
  private:
-  [[nodiscard]] Index bytes_of(ValueId value) const { return body_.type(value).bytes(); }
+  [[nodiscard]] Index bytes_of(ValueId value) const {
+    return binding_ != nullptr ? bound_bytes(body_.values[value], *binding_)
+                               : body_.type(value).bytes();
+  }
 
   int add_buffer(const Buffer& buffer) {
     flat_.buffers.push_back(buffer);
     return moved_to_.emplace_back(static_cast<int>(moved_to_.size()));
+  }
+
+  int add_buffer(Kind kind, ValueId value, int port = 0, Flow flow = Flow::kInvariant) {
+    return add_buffer(
+        {.kind = kind, .row_bytes = bytes_of(value), .port = port, .flow = flow, .value = value});
   }
 
   Place place_of(ValueId value) {
@@ -66,8 +74,7 @@ class Flattener {
     const ValueId value = body_.inputs[port];
     const Flow flow = net_.input_flows[port];
     const bool is_state = flow == Flow::kState;
-    const int buffer =
-        add_buffer({is_state ? Kind::kState : Kind::kInput, bytes_of(value), port, flow});
+    const int buffer = add_buffer(is_state ? Kind::kState : Kind::kInput, value, port, flow);
     places_[value] = {buffer, 0, is_state};
     if (is_state) flat_.links.push_back({buffer, port});
   }
@@ -84,8 +91,7 @@ class Flattener {
     FlatOp op = compile(body_, node);
     for (const ValueId input : node.inputs) op.inputs.push_back(place_of(input));
     for (const ValueId output : node.outputs) {
-      places_[output] =
-          op.outputs.emplace_back(Place{add_buffer({Kind::kTemporary, bytes_of(output)})});
+      places_[output] = op.outputs.emplace_back(Place{add_buffer(Kind::kTemporary, output)});
     }
     flat_.ops.push_back(std::move(op));
   }
@@ -99,10 +105,13 @@ class Flattener {
     } else {
       flat_.ops.push_back(
           {"a copy of an output", ops::copy_kernel(bytes_of(value)), {from}, {{destination}}});
+      flat_.ops.back().symbols = body_.symbols(value);
+      flat_.ops.back().copied = value;
     }
   }
 
   const ir::StepNet& net_;
+  const Binding* binding_;
   const ir::Graph& body_;
   std::vector<std::optional<Place>> places_;
   std::vector<int> moved_to_;  // For each buffer, itself or the one that took its place.
@@ -142,8 +151,18 @@ sched::NetSpec FlatNet::spec() const {
   return net;
 }
 
-FlatNet flatten(const ir::StepNet& net, const CompileNode& compile) {
-  return Flattener(net).run(compile);
+Index bound_bytes(const ir::Value& value, const Binding& binding) {
+  if (value.dims.empty()) return value.type.bytes();
+  Index bytes = value.type.element_bytes();
+  for (const Dim& extent : value.dims) {
+    if (__builtin_mul_overflow(bytes, binding(extent), &bytes) || bytes > kMaxTensorBytes)
+      return kMaxTensorBytes + 1;
+  }
+  return bytes;
+}
+
+FlatNet flatten(const ir::StepNet& net, const CompileNode& compile, const Binding* binding) {
+  return Flattener(net, binding).run(compile);
 }
 
 }  // namespace rondel::runtime

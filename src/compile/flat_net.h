@@ -26,7 +26,8 @@ struct Buffer {
   int port = 0;         // Which of the net's inputs or outputs it is.
   ir::Flow flow = ir::Flow::kInvariant;
   const std::byte* constant = nullptr;
-  int history = 1;  // For a state: how many earlier rows a step sees.
+  int history = 1;                  // For a state: how many earlier rows a step sees.
+  ir::ValueId value = ir::kAbsent;  // One of the body that has the size of a row.
 };
 
 // Reshapes and contiguous slices are places in another value's buffer, and cost nothing.
@@ -45,6 +46,11 @@ struct FlatOp {
   std::vector<Place> outputs{};
   std::shared_ptr<const Annotation> annotation{};
   std::vector<std::shared_ptr<const Program>> nets{};  // Those that its kernel runs.
+  // The lengths that the kernel depends on. For others, it is made again from its node, or from
+  // the value that it copies. One with neither was fused from several.
+  SymbolSet symbols = 0;
+  const ir::Node* node = nullptr;
+  ir::ValueId copied = ir::kAbsent;
 };
 
 struct StateLink {
@@ -65,7 +71,11 @@ struct FlatNet {
 // Leaves the places empty.
 using CompileNode = std::function<FlatOp(const ir::Graph&, const ir::Node&)>;
 
-// The result points into the net's constants.
-[[nodiscard]] FlatNet flatten(const ir::StepNet& net, const CompileNode& compile);
+// The result points into the net. Without a binding, it has the lengths that were lowered.
+[[nodiscard]] FlatNet flatten(const ir::StepNet& net, const CompileNode& compile,
+                              const Binding* binding = nullptr);
+
+// A size that would overflow is given as one that is over every limit.
+[[nodiscard]] Index bound_bytes(const ir::Value& value, const Binding& binding);
 
 }  // namespace rondel::runtime

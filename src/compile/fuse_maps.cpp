@@ -61,6 +61,7 @@ FlatOp fuse_run(std::span<const FlatOp> run, const FlatNet& net, const std::vect
     }
     written[buffer] = instruction.output;
     step_ns += op.kernel.step_ns;
+    fused.symbols |= op.symbols;
   }
   const auto inputs = static_cast<int>(fused.inputs.size());
   for (auto& [map, from, to] : instructions) {

@@ -18,8 +18,9 @@ struct Lifetime {
 
 class MemoryPlanner {
  public:
-  MemoryPlanner(const FlatNet& net, const Arrangement& arrangement, Index steps)
+  MemoryPlanner(const FlatNet& net, const Sizes& sizes, const Arrangement& arrangement, Index steps)
       : net_(net),
+        sizes_(sizes),
         arrangement_(arrangement),
         block_(arrangement.schedule.block_steps()),
         slots_(std::min<Index>(arrangement.schedule.ring_slots(), ceil_div(steps, block_))),
@@ -40,7 +41,7 @@ class MemoryPlanner {
     for (std::size_t buffer = 0; buffer < net_.buffers.size(); ++buffer) {
       const bool is_state = net_.buffers[buffer].kind == Buffer::Kind::kState;
       if (!is_state && !lifetimes_[buffer].crosses_chains) continue;
-      const Index row = net_.buffers[buffer].row_bytes;
+      const Index row = sizes_.row_bytes[buffer];
       const Index lead_in =
           is_state ? round_up(row * net_.buffers[buffer].history, kCacheLineBytes) : 0;
       plan_.buffers[buffer] = {claim(lead_in + slots_ * block_ * row) + lead_in, block_ * row, row};
@@ -81,14 +82,14 @@ class MemoryPlanner {
         if (life.crosses_chains || std::exchange(life.first, nullptr) != &stage) return;
         // What lives and dies within one step needs only one row.
         const bool one_row = stage.stepwise && life.last == &stage;
-        const Index row = net_.buffers[buffer].row_bytes;
+        const Index row = sizes_.row_bytes[buffer];
         plan_.buffers[buffer].step_bytes = one_row ? 0 : row;
         place(plan_.buffers[buffer], one_row ? row : row * block_, life.last);
       });
       for (const int op : stage.ops) {
         const FlatOp& flat = net_.ops[flat_index(op)];
-        place(plan_.scratch[flat_index(op)], operand_table_bytes(flat) + flat.kernel.scratch_bytes,
-              &stage);
+        place(plan_.scratch[flat_index(op)],
+              operand_table_bytes(flat) + sizes_.scratch_bytes[flat_index(op)], &stage);
       }
       region.finish(&stage);
     }
@@ -102,6 +103,7 @@ class MemoryPlanner {
   }
 
   const FlatNet& net_;
+  const Sizes& sizes_;
   const Arrangement& arrangement_;
   Index block_;
   Index slots_;
@@ -111,8 +113,9 @@ class MemoryPlanner {
 
 }  // namespace
 
-MemoryPlan plan_memory(const FlatNet& net, const Arrangement& arrangement, Index steps) {
-  return MemoryPlanner(net, arrangement, steps).run();
+MemoryPlan plan_memory(const FlatNet& net, const Sizes& sizes, const Arrangement& arrangement,
+                       Index max_steps) {
+  return MemoryPlanner(net, sizes, arrangement, max_steps).run();
 }
 
 }  // namespace rondel::runtime

@@ -16,6 +16,12 @@ struct Extent {
   Index step_bytes = 0;
 };
 
+// What memory is planned for.
+struct Sizes {
+  Shape row_bytes;      // For each buffer.
+  Shape scratch_bytes;  // For each op's kernel.
+};
+
 // Where everything lies in a run's arena. What stays within one chain shares memory by lifetime.
 // What passes between chains, and every state, has a ring as long as the window of blocks.
 struct MemoryPlan {
@@ -30,7 +36,7 @@ struct MemoryPlan {
   return round_up(operands * Index{sizeof(ops::Operand)}, kCacheLineBytes);
 }
 
-[[nodiscard]] MemoryPlan plan_memory(const FlatNet& net, const Arrangement& arrangement,
-                                     Index steps);
+[[nodiscard]] MemoryPlan plan_memory(const FlatNet& net, const Sizes& sizes,
+                                     const Arrangement& arrangement, Index max_steps);
 
 }  // namespace rondel::runtime

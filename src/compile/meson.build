@@ -2,12 +2,14 @@ compile_deps = [autodiff_dep, streaming_dep]
 compile_dep = declare_dependency(
   link_with: static_library(
     'compile',
-    'compile_node.cpp',
     'flat_net.cpp',
     'fuse_maps.cpp',
-    'loop_runner.cpp',
     'memory_plan.cpp',
+    'net_compiler.cpp',
     'plan.cpp',
+    'plan_cache.cpp',
+    'plan_runner.cpp',
+    'planner.cpp',
     'program.cpp',
     'recorder.cpp',
     'report.cpp',

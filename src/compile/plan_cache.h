@@ -1,39 +1,23 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
+#include <map>
 #include <memory>
-#include <string>
-#include <unordered_map>
+#include <vector>
 
 #include "base/fork.h"
 #include "compile/plan.h"
 
 namespace rondel::runtime {
 
-// The plans used most recently. Safe to call from many threads.
+// The plans used most recently, each bound to its latest lengths. Safe to call from many threads.
 class PlanCache {
  public:
   static constexpr std::size_t kCapacity = 256;
 
-  // make() runs without the lock, so calls with known shapes never wait for planning.
-  template <class Make>
-  [[nodiscard]] std::shared_ptr<const Plan> get(const std::string& key, const Make& make) {
-    auto lock = mutex_.lock_or_reset(entries_);
-    if (const auto found = entries_.find(key); found != entries_.end()) {
-      found->second.last_use = ++clock_;
-      return found->second.plan;
-    }
-    lock.unlock();
-    std::shared_ptr<const Plan> plan = make();
-    lock.lock();
-    entries_[key] = {plan, ++clock_};
-    if (entries_.size() > kCapacity) {
-      entries_.erase(
-          std::ranges::min_element(entries_, {}, [](const auto& e) { return e.second.last_use; }));
-    }
-    return plan;
-  }
+  // One whose guards the lengths pass, or null. It may be bound to other lengths.
+  [[nodiscard]] std::shared_ptr<const Plan> find(const Shape& key, const Shape& lengths);
+  // In place of any that has the same source.
+  void keep(const Shape& key, std::shared_ptr<const Plan> plan);
 
  private:
   struct Entry {
@@ -41,8 +25,11 @@ class PlanCache {
     std::uint64_t last_use = 0;
   };
 
+  void drop_oldest();
+
   Mutex mutex_;
-  std::unordered_map<std::string, Entry> entries_;
+  std::map<Shape, std::vector<Entry>> entries_;
+  std::size_t size_ = 0;
   std::uint64_t clock_ = 0;
 };
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "compile/compile_node.h"
-#include "compile/fuse_maps.h"
 #include "compile/recorder.h"
 #include "sched/pool.h"
 #include "sched/serial_executor.h"
@@ -15,24 +13,6 @@ namespace {
 using ir::Flow;
 using Kind = Buffer::Kind;
 
-FlatNet compile_body(const ir::StepNet& net, const ops::Target& target,
-                     const Preferences& preferences) {
-  // Only the outermost loop uses the executor's threads.
-  ops::Target nested = target;
-  if (net.steps > 1 && !net.holds_segments) nested.threads = 1;
-  FlatNet flat = flatten(net, [&](const ir::Graph& body, const ir::Node& node) {
-    return compile_node(body, node, node.as<ops::Primitive>() != nullptr ? target : nested,
-                        preferences);
-  });
-  // The reference and the finest partition keep every operator apart.
-  if (preferences.strategy != Strategy::kSerial &&
-      preferences.partition != Partition::kSingleOperators)
-    fuse_maps(flat, target.kernels);
-  return flat;
-}
-
-bool has(const std::vector<Flow>& flows, Flow flow) { return std::ranges::count(flows, flow) > 0; }
-
 }  // namespace
 
 // One run: turns the executor's tasks into kernel calls.
@@ -40,27 +20,29 @@ class Program::Runner : public sched::OperatorRunner {
  public:
   Runner(const Program& program, const ops::Call& outer, Index outer_step)
       : program_(program),
+        flat_(program.flat()),
+        layout_(*program.layout_),
         outer_(outer),
         outer_step_(outer_step),
-        links_(static_cast<int>(program.flat_.links.size())),
-        block_(program.arrangement_.schedule.block_steps()),
-        slots_(program.arrangement_.schedule.ring_slots()),
-        threads_(std::min(outer.threads, program.arrangement_.kernel_threads)) {}
+        links_(static_cast<int>(program.flat().links.size())),
+        block_(program.arrangement().schedule.block_steps()),
+        slots_(program.arrangement().schedule.ring_slots()),
+        threads_(std::min(outer.threads, program.arrangement().kernel_threads)) {}
 
   void run(const sched::OpTask& task) const override {
-    if (task.op < links_) return bind(program_.flat_.links[task.op], task);
+    if (task.op < links_) return bind(flat_.links[task.op], task);
     check_for_interruption();
-    program_.flat_.ops[task.op - links_].kernel.run(call_for(task));
+    program_.compiled(task.op - links_).kernel.run(call_for(task));
   }
 
   void start(const sched::OpTask& task, const sched::Completion& done) const override {
     check_for_interruption();
-    program_.flat_.ops[task.op - links_].kernel.start(call_for(task), done);
+    program_.compiled(task.op - links_).kernel.start(call_for(task), done);
   }
 
   void copy_final_states() const {
-    const Index steps = program_.net_->steps;
-    for (const StateLink& link : program_.flat_.links) {
+    const Index steps = program_.steps_;
+    for (const StateLink& link : flat_.links) {
       const std::byte* last =
           steps == 0 ? initial(link) : history_before(link, (steps - 1) % (slots_ * block_) + 1);
       std::copy_n(last, history_bytes(link), outer_.out<std::byte>(link.output, outer_step_));
@@ -75,25 +57,26 @@ class Program::Runner : public sched::OperatorRunner {
 
   [[nodiscard]] ops::Call call_for(const sched::OpTask& task) const noexcept {
     const int index = task.op - links_;
-    const FlatOp& op = program_.flat_.ops[index];
-    const Extent& own = program_.memory_.scratch[index];
+    const FlatOp& op = flat_.ops[index];
+    const Extent& own = layout_.memory.scratch[index];
     std::byte* scratch = outer_.scratch + own.offset_bytes + task.slot * own.slot_bytes;
     auto* operands = reinterpret_cast<ops::Operand*>(scratch);
     const Index position = task.position();
-    ops::Operand* next = operands;
-    for (const Address& address : program_.addresses_[index]) {
-      *next++ = {locate(address, task, position), address.extent.step_bytes};
-    }
+    const Layout::Address* addresses = layout_.addresses.data() + layout_.first_address[index];
+    const std::size_t count = op.inputs.size() + op.outputs.size();
+    for (std::size_t i = 0; i < count; ++i)
+      operands[i] = {locate(addresses[i], task, position), addresses[i].extent.step_bytes};
     return {.inputs = operands,
             .outputs = operands + op.inputs.size(),
             .steps = task.count,
             .position = position,
             .scratch = scratch + operand_table_bytes(op),
             .threads = threads_,
-            .context = outer_.context};
+            .context = outer_.context,
+            .total_steps = task.total_steps};
   }
 
-  [[nodiscard]] std::byte* locate(const Address& address, const sched::OpTask& task,
+  [[nodiscard]] std::byte* locate(const Layout::Address& address, const sched::OpTask& task,
                                   Index position) const noexcept {
     const Extent& e = address.extent;
     if (address.kind <= Kind::kState) {
@@ -102,15 +85,15 @@ class Program::Runner : public sched::OperatorRunner {
     if (address.kind == Kind::kConstant) return const_cast<std::byte*>(address.constant);
     const ops::Operand& port =
         (address.kind == Kind::kInput ? outer_.inputs : outer_.outputs)[address.port];
-    return port.data + (outer_step_ * port.step_bytes + e.offset_bytes + position * e.step_bytes);
+    const Index row = e.step_bytes < 0 ? position - (task.total_steps - 1) : position;
+    return port.data + (outer_step_ * port.step_bytes + e.offset_bytes + row * e.step_bytes);
   }
 
   [[nodiscard]] Index history_bytes(const StateLink& link) const noexcept {
-    const Buffer& ring = program_.flat_.buffers[link.buffer];
-    return ring.history * ring.row_bytes;
+    return flat_.buffers[link.buffer].history * layout_.sizes.row_bytes[link.buffer];
   }
   [[nodiscard]] std::byte* history_before(const StateLink& link, Index row) const noexcept {
-    const Extent& ring = program_.memory_.buffers[link.buffer];
+    const Extent& ring = layout_.memory.buffers[link.buffer];
     return outer_.scratch + (ring.offset_bytes + row * ring.step_bytes - history_bytes(link));
   }
   [[nodiscard]] const std::byte* initial(const StateLink& link) const noexcept {
@@ -127,6 +110,8 @@ class Program::Runner : public sched::OperatorRunner {
   }
 
   const Program& program_;
+  const FlatNet& flat_;
+  const Layout& layout_;
   const ops::Call& outer_;
   Index outer_step_;
   int links_;
@@ -142,7 +127,7 @@ class Program::TimedRunner final : public Runner, public sched::TaskObserver {
       : Runner(program, outer, outer_step),
         recorder_(*outer.context->recorder),
         net_(net),
-        times_operators_(recorder_.times_each_call() || program.net_->steps == 1) {}
+        times_operators_(recorder_.times_each_call() || program.steps_ == 1) {}
 
   void run(const sched::OpTask& task) const override {
     if (!times_operators_) return Runner::run(task);
@@ -159,33 +144,27 @@ class Program::TimedRunner final : public Runner, public sched::TaskObserver {
   bool times_operators_;
 };
 
-Program::Program(std::shared_ptr<const ir::StepNet> net, const ops::Target& target,
-                 const Preferences& preferences)
-    : net_(std::move(net)),
-      flat_(compile_body(*net_, target, preferences)),
-      arrangement_(arrange(flat_, *net_, target.threads, preferences)),
-      memory_(plan_memory(flat_, arrangement_, net_->steps)),
-      is_reference_(preferences.strategy == Strategy::kSerial),
-      runs_backwards_(has(net_->input_flows, Flow::kBackward) &&
-                      !has(net_->input_flows, Flow::kForward)) {
-  for (const FlatOp& op : flat_.ops) {
-    std::vector<Address>& addresses = addresses_.emplace_back();
+Layout::Layout(const ScheduledNet& scheduled, Sizes planned)
+    : sizes(std::move(planned)),
+      memory(plan_memory(scheduled.flat, sizes, scheduled.arrangement, scheduled.max_steps)) {
+  const auto address_of = [&](const Place& place) -> Address {
+    const Buffer& buffer = scheduled.flat.buffers[place.buffer];
+    if (buffer.kind == Kind::kConstant)
+      return {buffer.kind, 0, buffer.constant + place.offset_bytes, {}};
+    const Index row_bytes = sizes.row_bytes[place.buffer];
+    Extent extent = memory.buffers[place.buffer];
+    if (buffer.flow == Flow::kForward) extent.step_bytes = row_bytes;
+    if (buffer.flow == Flow::kBackward) extent.step_bytes = -row_bytes;
+    extent.offset_bytes +=
+        place.offset_bytes - (place.previous_step ? buffer.history * row_bytes : 0);
+    return {buffer.kind, buffer.port, nullptr, extent};
+  };
+  first_address.reserve(scheduled.flat.ops.size());
+  for (const FlatOp& op : scheduled.flat.ops) {
+    first_address.push_back(static_cast<int>(addresses.size()));
     for (const Place& place : op.inputs) addresses.push_back(address_of(place));
     for (const Place& place : op.outputs) addresses.push_back(address_of(place));
   }
-}
-
-Program::Address Program::address_of(const Place& place) const {
-  const Buffer& buffer = flat_.buffers[place.buffer];
-  if (buffer.kind == Kind::kConstant)
-    return {buffer.kind, 0, buffer.constant + place.offset_bytes, {}};
-  Extent extent = memory_.buffers[place.buffer];
-  if (buffer.flow == Flow::kForward) extent.step_bytes = buffer.row_bytes;
-  if (buffer.flow == Flow::kBackward)
-    extent = {(net_->steps - 1) * buffer.row_bytes, 0, -buffer.row_bytes};
-  extent.offset_bytes +=
-      place.offset_bytes - (place.previous_step ? buffer.history * buffer.row_bytes : 0);
-  return {buffer.kind, buffer.port, nullptr, extent};
 }
 
 void Program::run(const ops::Call& call, Index step) const {
@@ -200,14 +179,14 @@ void Program::run(const ops::Call& call, Index step) const {
 
 void Program::execute(const Runner& runner, int threads,
                       const sched::TaskObserver* observer) const {
-  const sched::Run run{arrangement_.schedule, runner, net_->steps,
-                       runs_backwards_ ? sched::Direction::kBackward : sched::Direction::kForward,
+  const sched::Run run{arrangement().schedule, runner, steps_,
+                       runs_backwards() ? sched::Direction::kBackward : sched::Direction::kForward,
                        observer};
-  if (is_reference_ && observer == nullptr) {
+  if (scheduled_->is_reference && observer == nullptr) {
     run_serial(run);
-  } else if (const int seats = std::min(threads, arrangement_.seats);
-             seats > 1 || (arrangement_.schedule.has_async() && !is_reference_)) {
-    sched::reserve_workers(std::min(threads, seats * arrangement_.kernel_threads) - 1);
+  } else if (const int seats = std::min(threads, arrangement().seats);
+             seats > 1 || (arrangement().schedule.has_async() && !scheduled_->is_reference)) {
+    sched::reserve_workers(std::min(threads, seats * arrangement().kernel_threads) - 1);
     run_threaded(run, seats);
   } else {
     run_blocks(run);

@@ -20,7 +20,7 @@ Recorder::Recorder(const runtime::Program& root, Mode mode) : mode_(mode) {
 void Recorder::add_net(const runtime::Program& program, bool is_timed) {
   const auto net = static_cast<int>(operators.size());
   const sched::Schedule& schedule = program.arrangement().schedule;
-  const Index steps = program.net().steps;
+  const Index steps = program.steps();
   std::vector<OperatorTime>& own = operators.emplace_back();
   for (const sched::RNNNetOperator& op : schedule.operators()) own.push_back({net, op.order});
   std::vector<int>& chain_of = chain_of_.emplace_back(own.size());
@@ -33,8 +33,8 @@ void Recorder::add_net(const runtime::Program& program, bool is_timed) {
     expected_tasks_ += ceil_div(steps, schedule.block_steps()) * std::ssize(schedule.chains()) +
                        (steps == 1 ? std::ssize(own) : 0);
   }
-  for (const runtime::FlatOp& op : program.flat().ops) {
-    for (const auto& inner : op.nets) add_net(*inner, is_timed && steps == 1);
+  for (std::size_t op = 0; op < program.flat().ops.size(); ++op) {
+    for (const auto& inner : program.compiled(op).nets) add_net(*inner, is_timed && steps == 1);
   }
 }
 

@@ -32,7 +32,7 @@ int add_net(PlanReport& report, const Program& program) {
   const int index = static_cast<int>(report.nets.size());
   report.nets.emplace_back();
   const sched::Schedule& schedule = program.arrangement().schedule;
-  NetReport net{program.net().steps,
+  NetReport net{program.steps(),
                 program.runs_backwards(),
                 schedule.block_steps(),
                 schedule.window_blocks(),
@@ -52,7 +52,8 @@ int add_net(PlanReport& report, const Program& program) {
     if (!op.link_op) {
       const FlatOp& source = flat.ops[op.order - flat.links.size()];
       if (source.annotation) own.annotation = *source.annotation;
-      for (const auto& inner : source.nets) own.nets.push_back(add_net(report, *inner));
+      for (const auto& inner : program.compiled(op.order - flat.links.size()).nets)
+        own.nets.push_back(add_net(report, *inner));
     }
     net.operators.push_back(std::move(own));
   }
@@ -69,9 +70,10 @@ int add_net(PlanReport& report, const Program& program) {
 
 }  // namespace
 
-PlanReport report_on(const Program& program) {
+PlanReport report_on(const Plan& plan) {
   PlanReport report;
-  add_net(report, program);
+  add_net(report, plan.program);
+  report.pinned_lengths = plan.source->pins;
   return report;
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "compile/program.h"
+#include "compile/plan.h"
 #include "rondel/plan_report.h"
 
 namespace rondel::runtime {
 
-// The program's own descriptors and chains, and those of the programs inside it.
-[[nodiscard]] PlanReport report_on(const Program& program);
+// The plan's own descriptors and chains, and those of the nets inside it.
+[[nodiscard]] PlanReport report_on(const Plan& plan);
 
 }  // namespace rondel::runtime

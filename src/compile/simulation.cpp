@@ -65,7 +65,7 @@ void Simulation::add_net(const Program& program) {
 }
 
 const Program* Simulation::net_run_by(const Program& program, int op) const {
-  for (const auto& inner : program.flat().ops[op - program.flat().links.size()].nets) {
+  for (const auto& inner : program.compiled(op - program.flat().links.size()).nets) {
     const int net = by_operator_.net_of(*inner);
     if (net >= 0 && !nets_[net].tasks_ns.empty()) return inner.get();
   }
@@ -75,7 +75,7 @@ const Program* Simulation::net_run_by(const Program& program, int op) const {
 double Simulation::least_task_ns(const Program& program, int chain, Index block,
                                  bool in_parallel) const {
   const NetTimes& net = nets_[by_operator_.net_of(program)];
-  if (program.net().steps > 1)
+  if (program.steps() > 1)
     return net.tasks_ns[block * net.divided.size() + chain] *
            (in_parallel ? net.divided[chain] : 1);
   double total_ns = 0;
@@ -93,7 +93,7 @@ double Simulation::span_ns(const Program& program, bool in_parallel) const {
   std::vector<double> ends(schedule.chains().size());
   std::vector<double> earlier_ends(ends.size());
   double last_ns = 0;
-  for (Index block = 0; block * schedule.block_steps() < program.net().steps; ++block) {
+  for (Index block = 0; block * schedule.block_steps() < program.steps(); ++block) {
     std::swap(ends, earlier_ends);
     for (const sched::RNNNetOperator& chain : schedule.chain_graph()) {
       double start_ns = in_parallel ? 0 : last_ns;
@@ -110,7 +110,7 @@ double Simulation::play_task(const Program& program, TaskTime task,
                              std::vector<TaskTime>& timeline) const {
   const NetTimes& net = nets_[task.net];
   double now_ns = task.start_ns;
-  if (program.net().steps > 1) {
+  if (program.steps() > 1) {
     now_ns += least_task_ns(program, task.chain,
                             task.first_step / schedule_of(program).block_steps(), true) +
               net.meetings_ns[task.chain];
@@ -137,7 +137,7 @@ double Simulation::play(const Program& program, double start_ns, int first_threa
   const Arrangement& arrangement = program.arrangement();
   const bool is_shared = arrangement.seats > 1;
   const NoOperators none;
-  const sched::Run run{arrangement.schedule, none, program.net().steps};
+  const sched::Run run{arrangement.schedule, none, program.steps()};
   std::deque<sched::TaskId> ready;
   const auto make_ready = [&](sched::TaskId task) { ready.push_back(task); };
   sched::BlockRing ring;

@@ -41,9 +41,9 @@ CallShare share_call(const ops::Kernel& kernel, Index steps, int threads) {
 
 class Estimator {
  public:
-  Estimator(const FlatNet& flat, const ir::StepNet& net)
+  Estimator(const FlatNet& flat, const ir::StepNet& net, Index steps)
       : flat_(flat),
-        steps_(net.steps),
+        steps_(steps),
         is_limited_(net.max_steps_in_flight > 0),
         max_in_flight_(is_limited_ ? net.max_steps_in_flight : Schedule::kMaxExtent),
         spec_(flat.spec()),
@@ -321,9 +321,9 @@ void for_each_call(const FlatNet& flat, const Arrangement& arrangement,
   }
 }
 
-Arrangement arrange(const FlatNet& flat, const ir::StepNet& net, int threads,
+Arrangement arrange(const FlatNet& flat, const ir::StepNet& net, Index steps, int threads,
                     const Preferences& preferences) {
-  const Estimator estimator(flat, net);
+  const Estimator estimator(flat, net, steps);
   Arrangement result = choose(estimator, flat, net, threads, preferences);
   result.one_thread_ns = estimator.sharded_ns(1);
   return result;

@@ -43,7 +43,7 @@ void for_each_call(const FlatNet& flat, const Arrangement& arrangement,
 
 // Picks chains, block length and use of threads from the kernels' estimates. The block length has a
 // bound that does not depend on the net's steps, and so has the working memory.
-[[nodiscard]] Arrangement arrange(const FlatNet& flat, const ir::StepNet& net, int threads,
-                                  const Preferences& preferences);
+[[nodiscard]] Arrangement arrange(const FlatNet& flat, const ir::StepNet& net, Index steps,
+                                  int threads, const Preferences& preferences);
 
 }  // namespace rondel::runtime

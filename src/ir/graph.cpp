@@ -27,18 +27,18 @@ bool is_in_order(const Graph& graph) {
 
 }  // namespace
 
-ValueId Graph::add_value(TensorType type) {
-  values.push_back({.type = std::move(type)});
+ValueId Graph::add_value(SymbolicType type) {
+  Value& value = values.emplace_back(Value{.type = type.present()});
+  if (type.shape.symbols() != 0) value.dims = std::move(type.shape);
   return static_cast<ValueId>(values.size()) - 1;
 }
 
 ValueId Graph::add_constant(Tensor tensor) {
-  const ValueId value = add_value(type_of(tensor));
-  values[value].constant = std::move(tensor);
-  return value;
+  values.push_back({type_of(tensor), std::move(tensor)});
+  return static_cast<ValueId>(values.size()) - 1;
 }
 
-ValueId Graph::add_input(TensorType type) {
+ValueId Graph::add_input(SymbolicType type) {
   return inputs.emplace_back(add_value(std::move(type)));
 }
 

@@ -1,4 +1,4 @@
-// The one graph type: a model as its file has it, and as it is after lowering for given shapes.
+// The one graph type: a model as its file has it, and as it is after lowering.
 #pragma once
 
 #include <memory>
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/tensor_type.h"
+#include "ir/dim.h"
 #include "rondel/annotation.h"
 #include "rondel/dependency_graph.h"
 
@@ -22,6 +22,7 @@ struct Value {
   TensorType type{};  // Before lowering, known for constants and a Loop's counter only.
   std::optional<Tensor> constant{};
   std::string name{};  // Before lowering only.
+  Dims dims{};         // If the shape depends on free lengths. `type` then has its present extents.
 };
 
 // What a node does. Immutable, and shared between graphs.
@@ -58,11 +59,22 @@ struct Graph {
   Values inputs;
   Values outputs;
 
-  ValueId add_value(TensorType type);
+  ValueId add_value(SymbolicType type = TensorType{});
   ValueId add_constant(Tensor tensor);
-  ValueId add_input(TensorType type);
+  ValueId add_input(SymbolicType type = TensorType{});
 
-  [[nodiscard]] const TensorType& type(ValueId value) const { return values[value].type; }
+  // This pins any free lengths in the shape. The next three do not.
+  [[nodiscard]] const TensorType& type(ValueId value) const {
+    for (const Dim& dim : values[value].dims) (void)dim.pin();
+    return values[value].type;
+  }
+  [[nodiscard]] Dims dims(ValueId value) const {
+    return values[value].dims.empty() ? Dims(values[value].type.shape) : values[value].dims;
+  }
+  [[nodiscard]] SymbolicType symbolic_type(ValueId value) const {
+    return {values[value].type.dtype, dims(value)};
+  }
+  [[nodiscard]] SymbolSet symbols(ValueId value) const { return values[value].dims.symbols(); }
   // Null unless the value is a constant.
   [[nodiscard]] const Tensor* constant(ValueId value) const;
 

@@ -25,14 +25,21 @@ enum class Flow : std::uint8_t {
 struct StepNet final : Operation {
   Graph body;
   Index steps = 1;
-  int max_steps_in_flight = 0;  // 0 for no limit.
+  std::optional<Dim> free_steps;  // If `steps` is only the present value of this expression.
+  int max_steps_in_flight = 0;    // 0 for no limit.
   std::vector<Flow> input_flows;
   std::vector<Flow> output_flows;
   // Each step is a segment of a longer run, as a net in the body, and that net gets the threads.
   // Its gradient runs each segment forwards again, so only the states between them are kept.
   bool holds_segments = false;
 
-  ValueId add_input(TensorType type, Flow flow) {
+  [[nodiscard]] Dim length() const { return free_steps.value_or(steps); }
+  void set_length(const Dim& length) {
+    steps = length.present();
+    free_steps = length.is_constant() ? std::nullopt : std::optional(length);
+  }
+
+  ValueId add_input(SymbolicType type, Flow flow) {
     input_flows.push_back(flow);
     return body.add_input(std::move(type));
   }

@@ -78,7 +78,7 @@ ValueId Draft::add_value(int scope, std::string name) {
     fail(ErrorCode::kInvalidArgument, "expected a new name, got {} again", quote(name));
   while (name.empty() || named.contains(name)) name = fmt::format("%{}", names_made++);
   ir::Graph& graph = scopes[scope].graph;
-  const ValueId value = graph.add_value({});
+  const ValueId value = graph.add_value();
   named.emplace(graph.values[value].name = std::move(name), handle(scope, value));
   return value;
 }

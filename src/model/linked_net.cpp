@@ -11,10 +11,10 @@ using ops::Flow;
 using ops::Port;
 using ops::Values;
 
-Index rows_of(const ops::OpContext& op, int input) {
+Dim rows_of(const ops::OpContext& op, int input) {
   if (op.rank(input) == 0)
     fail(ErrorCode::kInvalidInput, "expected a sequence or a history with rows, got a scalar");
-  return op.shape(input)[0];
+  return op.dims(input)[0];
 }
 
 }  // namespace
@@ -25,7 +25,7 @@ Values LinkedNet::operator()(ops::OpContext& op) const {
   const int states = static_cast<int>(histories.size());
   const auto leader =
       std::ranges::find(sequences, true, &SequenceLink::sets_length) - sequences.begin();
-  const Index steps = rows_of(op, states + static_cast<int>(leader));
+  const Dim steps = rows_of(op, states + static_cast<int>(leader));
 
   std::vector<Port> inputs;
   for (int i = 0; i < states; ++i) {
@@ -38,15 +38,15 @@ Values LinkedNet::operator()(ops::OpContext& op) const {
   }
   // Each row of a window is a sequence of its own, shifted by one.
   for (int input = states; const SequenceLink& link : sequences) {
-    const Index rows = rows_of(op, input);
-    const Index needed = steps + link.offset + link.window.value_or(1) - 1;
+    const Dim rows = rows_of(op, input);
+    const Dim needed = steps + link.offset + link.window.value_or(1) - 1;
     if (link.sets_length ? rows != steps : rows < needed) {
       fail(ErrorCode::kInvalidInput,
            "a link with offset {} and window {} over {} steps needs {} rows, got {}", link.offset,
-           link.window.value_or(1), steps, needed, rows);
+           link.window.value_or(1), steps.present(), needed.present(), rows.present());
     }
     for (Index first = link.offset; first + steps <= needed; ++first) {
-      inputs.push_back({ops::slice(b, op.input(input), 0, {first, first + steps}), flow});
+      inputs.push_back({ops::slice(b, op.input(input), 0, first, first + steps), flow});
     }
     ++input;
   }
@@ -60,7 +60,7 @@ Values LinkedNet::operator()(ops::OpContext& op) const {
       Values rows(next, next + link.window.value_or(1));
       next += std::ssize(rows);
       for (ops::ValueId& row : rows) {
-        if (link.window) row = ops::reshape(inner, row, with_axis(inner.shape(row), 0, 1));
+        if (link.window) row = ops::reshape(inner, row, with_axis(inner.dims(row), 0, 1));
       }
       arguments.push_back(link.window ? ops::concat(inner, rows, 0) : rows[0]);
     }

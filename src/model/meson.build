@@ -7,7 +7,6 @@ model_dep = declare_dependency(
     'compose.cpp',
     'data_flow.cpp',
     'draft.cpp',
-    'likely_states.cpp',
     'linked_net.cpp',
     'model.cpp',
     'narrowable.cpp',

@@ -71,7 +71,7 @@ void lift_weights(ir::Graph& graph, const NamedTensors& weights) {
   const auto input_named = [&](const std::string& name) {
     const auto [entry, is_new] = inputs.emplace(name, ir::kAbsent);
     if (is_new) {
-      entry->second = graph.add_input({});
+      entry->second = graph.add_input();
       graph.values.back().name = entry->first;
     }
     return entry->second;

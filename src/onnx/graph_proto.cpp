@@ -182,7 +182,7 @@ class Scope {
     graph_.values[value].name = name;
     return value;
   }
-  ValueId define(const std::string& name) { return name_value(name, graph_.add_value({})); }
+  ValueId define(const std::string& name) { return name_value(name, graph_.add_value()); }
 
   ValueId resolve(const std::string& name) {
     if (const auto found = values_.find(name); found != values_.end()) return found->second;

@@ -46,7 +46,7 @@ class Fuser {
   [[nodiscard]] std::optional<float> scalar_operand(const Node& node) const {
     const Tensor* tensor = graph_.constant(node.inputs[1]);
     if (tensor == nullptr || product(tensor->shape()) != 1 ||
-        graph_.type(node.inputs[0]) != graph_.type(node.outputs[0])) {
+        !graph_.dims(node.inputs[0]).is(graph_.dims(node.outputs[0]))) {
       return std::nullopt;
     }
     return tensor->values<float>()[0];
@@ -56,15 +56,15 @@ class Fuser {
     for (const int side : {0, 1}) {
       const Node* product = producers_.sole<ops::MatMul>(add.inputs[side]);
       const ValueId bias = add.inputs[1 - side];
-      const TensorType& result = graph_.type(add.outputs[0]);
+      const Dims result = graph_.dims(add.outputs[0]);
       if (product == nullptr || graph_.constant(bias) == nullptr ||
-          graph_.type(add.inputs[side]) != result) {
+          !graph_.dims(add.inputs[side]).is(result)) {
         continue;
       }
       const auto& op = *product->as<ops::MatMul>();
       if (op.has_bias || op.gates > 0 || op.activation.kind != UnaryKind::kIdentity) continue;
       const TensorType& row = graph_.type(bias);
-      if (row.rank() == 0 || row.elements() != result.shape.back() ||
+      if (row.rank() == 0 || !result.back().is(row.elements()) ||
           row.shape.back() != row.elements())
         continue;
       auto biased = std::make_shared<ops::MatMul>(op);

@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/interruption.h"
 #include "ir/step_net.h"
 #include "passes/passes.h"
 #include "primitives/movement.h"
@@ -15,7 +16,7 @@ using ir::Graph;
 using ir::Node;
 using ir::StepNet;
 using ir::ValueId;
-using ops::SliceAxes;
+using ops::AxisUse;
 
 // A value that the merged net could give one timestep at a time.
 struct Timed {
@@ -26,12 +27,14 @@ struct Timed {
 // A node that could join the net. For one that is no step net, how it is cut by time.
 struct Member {
   Node node;
-  SliceAxes axes{};
+  AxisUse axes{};
   Flow flow = Flow::kForward;
 };
 
 // Whether the timesteps lie one after another in memory, as a step net's sequences must.
-bool is_time_major(const TensorType& type, Index axis) { return product(type.shape, 0, axis) == 1; }
+bool is_time_major(const Dims& shape, Index axis) {
+  return std::all_of(shape.begin(), shape.begin() + axis, [](const Dim& d) { return d.is(1); });
+}
 
 // Sorts the nodes that follow a step net into those that can run before it, in it and after it.
 class Grouping {
@@ -39,7 +42,7 @@ class Grouping {
   // Takes its nodes from the front of `nodes`, of which the first is a step net.
   Grouping(const Graph& graph, std::deque<Node>& nodes)
       : graph_(graph),
-        steps_(nodes[0].as<StepNet>()->steps),
+        steps_(nodes[0].as<StepNet>()->length()),
         limit_(nodes[0].as<StepNet>()->max_steps_in_flight) {
     for (; !nodes.empty() && nodes_since_net_ < kLookAhead; nodes.pop_front())
       place(std::move(nodes.front()));
@@ -76,13 +79,13 @@ class Grouping {
 
   std::optional<Member> admit_net(const Node& node) {
     const auto& net = *node.as<StepNet>();
-    if (net.steps != steps_ || net.max_steps_in_flight != limit_ || net.holds_segments)
+    if (!net.length().is(steps_) || net.max_steps_in_flight != limit_ || net.holds_segments)
       return std::nullopt;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (!derived_.contains(node.inputs[i])) continue;
       const Timed* input = timed(node.inputs[i]);
       if (input == nullptr || input->flow != net.input_flows[i] ||
-          !is_time_major(graph_.type(node.inputs[i]), input->axis)) {
+          !is_time_major(graph_.dims(node.inputs[i]), input->axis)) {
         return std::nullopt;
       }
     }
@@ -101,20 +104,21 @@ class Grouping {
         std::ranges::find_if(node.inputs, [&](ValueId v) { return timed(v) != nullptr; });
     if (primitive == nullptr || lead == node.inputs.end()) return std::nullopt;
     const Timed time = *timed(*lead);
-    const auto axes = primitive->slice_along(
-        {graph_, node}, static_cast<int>(lead - node.inputs.begin()), time.axis);
-    if (!axes) return std::nullopt;
+    const AxisUse axes =
+        primitive->along({graph_, node}, static_cast<int>(lead - node.inputs.begin()), time.axis);
+    if (!axes.is_independent() || axes.prefers_whole || node.outputs.size() > 1)
+      return std::nullopt;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId value = node.inputs[i];
-      const Index axis = axes->inputs[i];
+      const Index axis = axes.inputs[i];
       const Timed* own = timed(value);
       const bool fits = derived_.contains(value)
                             ? own != nullptr && own->axis == axis && own->flow == time.flow
-                            : axis == SliceAxes::kWhole || is_time_major(graph_.type(value), axis);
+                            : axis == AxisUse::kWhole || is_time_major(graph_.dims(value), axis);
       if (!fits) return std::nullopt;
     }
-    derived_[node.outputs[0]] = Timed{axes->output, time.flow};
-    return Member{node, *axes, time.flow};
+    derived_[node.outputs[0]] = Timed{axes.output, time.flow};
+    return Member{node, axes, time.flow};
   }
 
   // Work that leads to no step net gains no time inside, and outside it can use every thread. But
@@ -125,7 +129,8 @@ class Grouping {
     for (; !members.empty(); members.pop_back()) {
       Node& node = members.back().node;
       const bool reads_much = std::ranges::any_of(node.inputs, [&](ValueId v) {
-        return timed(v) != nullptr && graph_.type(v).bytes() > kLongSequenceBytes;
+        return timed(v) != nullptr &&
+               product(graph_.dims(v)) > kLongSequenceBytes / graph_.values[v].type.element_bytes();
       });
       if (node.as<StepNet>() == nullptr && !feeds_a_net.contains(node.outputs[0]) && !reads_much) {
         after.push_front(std::move(node));
@@ -139,7 +144,7 @@ class Grouping {
 
   const Graph& graph_;
   int nodes_since_net_ = 0;
-  Index steps_;
+  Dim steps_;
   int limit_;  // On the steps in flight.
   // Everything that depends on a member. Empty for what exists only when the net has finished.
   std::unordered_map<ValueId, std::optional<Timed>> derived_;
@@ -149,7 +154,7 @@ class Grouping {
 class Merger {
  public:
   Merger(Graph& graph, const std::deque<Member>& members) : graph_(graph) {
-    net_->steps = members[0].node.as<StepNet>()->steps;
+    net_->set_length(members[0].node.as<StepNet>()->length());
     net_->max_steps_in_flight = members[0].node.as<StepNet>()->max_steps_in_flight;
     node_.label = members[0].node.label + " and those merged with it";
     for (const Member& member : members) {
@@ -168,20 +173,20 @@ class Merger {
   }
 
  private:
-  [[nodiscard]] TensorType one_step_of(ValueId outer, Index axis) const {
-    return {graph_.type(outer).dtype, with_extent(graph_.type(outer).shape, axis, 1)};
+  [[nodiscard]] SymbolicType one_step_of(ValueId outer, Index axis) const {
+    return {graph_.values[outer].type.dtype, with_extent(graph_.dims(outer), axis, 1)};
   }
 
-  ValueId reshaped(ValueId inner, const TensorType& type) {
+  ValueId reshaped(ValueId inner, const SymbolicType& type) {
     Graph& body = net_->body;
-    if (body.type(inner) == type) return inner;
+    if (body.dims(inner).is(type.shape)) return inner;
     const ValueId result = body.add_value(type);
     body.nodes.push_back({node_.label, std::make_shared<ops::Reshape>(), {inner}, {result}});
     return result;
   }
 
   // The body's value for an outer one: a member's result, a constant, or a new input.
-  ValueId bring_in(ValueId outer, Flow flow, const TensorType& type) {
+  ValueId bring_in(ValueId outer, Flow flow, const SymbolicType& type) {
     if (const auto found = inside_.find(outer); found != inside_.end())
       return reshaped(found->second, type);
     const Tensor* tensor = graph_.constant(outer);
@@ -199,11 +204,11 @@ class Merger {
     ir::Values renamed(net.body.values.size(), ir::kAbsent);
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId input = net.body.inputs[i];
-      renamed[input] = bring_in(node.inputs[i], net.input_flows[i], net.body.type(input));
+      renamed[input] = bring_in(node.inputs[i], net.input_flows[i], net.body.symbolic_type(input));
     }
     const auto rename = [&](ValueId value) {
       if (renamed[value] == ir::kAbsent) {
-        renamed[value] = net_->body.add_value({});
+        renamed[value] = net_->body.add_value();
         net_->body.values.back() = net.body.values[value];
       }
       return renamed[value];
@@ -222,15 +227,16 @@ class Merger {
     for (std::size_t i = 0; i < copy.inputs.size(); ++i) {
       ValueId& input = copy.inputs[i];
       const Index axis = member.axes.inputs[i];
-      input = axis == SliceAxes::kWhole ? bring_in(input, Flow::kInvariant, graph_.type(input))
-                                        : bring_in(input, member.flow, one_step_of(input, axis));
+      input = axis == AxisUse::kWhole
+                  ? bring_in(input, Flow::kInvariant, graph_.symbolic_type(input))
+                  : bring_in(input, member.flow, one_step_of(input, axis));
     }
     const ValueId outer = member.node.outputs[0];
     const ValueId inner = inside_[outer] =
         net_->body.add_value(one_step_of(outer, member.axes.output));
     copy.outputs = {inner};
     net_->body.nodes.push_back(std::move(copy));
-    if (is_time_major(graph_.type(outer), member.axes.output)) {
+    if (is_time_major(graph_.dims(outer), member.axes.output)) {
       give_out(inner, member.flow, outer);
     } else {
       leftovers_.push_back(
@@ -256,6 +262,7 @@ void merge_step_nets(Graph& lowered) {
                    std::move_iterator(nodes.end()));
   };
   while (!pending.empty()) {
+    check_interruption();
     if (const auto* net = pending.front().as<StepNet>();
         net == nullptr || net->steps <= 1 || net->holds_segments) {
       done.push_back(std::move(pending.front()));

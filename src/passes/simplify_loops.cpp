@@ -100,10 +100,10 @@ class LoopSimplifier {
         concat.inputs[1] == concat.inputs[0]) {
       return;
     }
-    const ValueId first = outer_.add_value({});
+    const ValueId first = outer_.add_value();
     before.push_back(stand_in(concat, "SequenceConstruct", {loop_.inputs[input]}, {first}));
     loop_.inputs[input] = first;
-    const ValueId all = outer_.add_value({});
+    const ValueId all = outer_.add_value();
     after.push_back(stand_in(concat, "ConcatFromSequence", {all}, {loop_.outputs[input - 2]}));
     loop_.outputs[input - 2] = all;
     concat = stand_in(concat, "SequenceInsert", concat.inputs, concat.outputs);

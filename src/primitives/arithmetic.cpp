@@ -6,6 +6,7 @@
 #include "primitives/activations.h"
 #include "primitives/backward.h"
 #include "primitives/elementwise.h"
+#include "primitives/length_tensor.h"
 #include "primitives/movement.h"
 #include "primitives/scalar_functions.h"
 
@@ -84,16 +85,36 @@ void differentiate_where(Backward& d) {
   d.give(2, where(d.b, d.in(0), zero, d.gradient()));
 }
 
+// What F does to two lengths. It is empty where that is left to a kernel.
+template <class F>
+std::optional<Dim> on_lengths(const Dim& x, const Dim& y) {
+  using std::is_same_v;
+  if constexpr (is_same_v<F, scalar::Add>) return x + y;
+  if constexpr (is_same_v<F, scalar::Subtract>) return x - y;
+  if constexpr (is_same_v<F, scalar::Multiply>) return x * y;
+  if constexpr (is_same_v<F, scalar::Min>) return std::min(x, y);
+  if constexpr (is_same_v<F, scalar::Max>) return std::max(x, y);
+  if constexpr (is_same_v<F, scalar::Test<std::less<>>>) return x < y ? 1 : 0;
+  if constexpr (is_same_v<F, scalar::Test<std::less_equal<>>>) return x <= y ? 1 : 0;
+  if constexpr (is_same_v<F, scalar::Test<std::equal_to<>>>) return x == y ? 1 : 0;
+  if (y <= 0) return std::nullopt;
+  const Dim towards_zero =
+      is_same_v<F, scalar::Remainder<true>> || x >= 0 ? x / y : (x + y - 1) / y;
+  return is_same_v<F, scalar::Divide> ? towards_zero : x - towards_zero * y;
+}
+
 template <class F>
 ValueId apply_to_pair(Builder& b, ValueId x, ValueId y, DType output, GradientRule gradient = {}) {
   expect_dtype(b, y, b.dtype(x));
+  const ValueId lengths =
+      map_lengths(b, {x, y}, output, [](const Dims& d) { return on_lengths<F>(d[0], d[1]); });
+  if (lengths != kAbsent) return lengths;
   return apply(b, pair_row<F>(b.dtype(x)), {x, y}, output, std::move(gradient));
 }
 
 ValueId apply_to_floats(Builder& b, BinaryKind kind, ValueId x, ValueId y) {
   expect_dtype(b, y, DType::kFloat32);
-  return b.emit(BinaryMap(kind), {x, y},
-                {DType::kFloat32, broadcast_shapes(b.shape(x), b.shape(y))});
+  return b.emit(BinaryMap(kind), {x, y}, {DType::kFloat32, broadcast_shapes(b.dims(x), b.dims(y))});
 }
 
 template <class F>
@@ -145,7 +166,7 @@ ValueId remainder(Builder& b, ValueId x, ValueId y) {
 }
 
 ValueId power(Builder& b, ValueId x, ValueId exponent) {
-  if (b.dtype(x) == DType::kFloat32 && b.type(exponent).elements() == 1 &&
+  if (b.dtype(x) == DType::kFloat32 && product(b.dims(exponent)).is(1) &&
       b.rank(exponent) <= b.rank(x)) {
     const auto fixed = b.scalar_of(cast(b, exponent, DType::kFloat32));
     if (fixed == 2) return apply(b, {UnaryKind::kSquare}, x);
@@ -173,11 +194,15 @@ ScalarMap::Row combining_row(BinaryKind kind, DType dtype) {
 ValueId where(Builder& b, ValueId condition, ValueId yes, ValueId no) {
   expect_dtype(b, condition, DType::kBool);
   expect_dtype(b, no, b.dtype(yes));
+  const ValueId lengths = map_lengths(b, {condition, yes, no}, b.dtype(yes), [](const Dims& d) {
+    return std::optional(d[d[0] != 0 ? 1 : 2]);
+  });
+  if (lengths != kAbsent) return lengths;
   const auto row = []<class T>(T) -> ScalarMap::Row {
     return scalar_row<scalar::Choose, std::uint8_t, T, T>;
   };
-  return apply(b, visit_element_size(b.type(yes).element_bytes(), row), {condition, yes, no},
-               b.dtype(yes), differentiate_where);
+  return apply(b, visit_element_size(static_cast<Index>(size_of(b.dtype(yes))), row),
+               {condition, yes, no}, b.dtype(yes), differentiate_where);
 }
 
 ValueId less_or_equal(Builder& b, ValueId x, ValueId y) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 
@@ -36,13 +37,19 @@ struct Sequence {
   bool is_nothing = false;  // It stands for an optional value that is empty.
 };
 
-// Builds a lowered graph, in which every shape is known. Work on constants is done on the spot, so
-// shape arithmetic never reaches a plan.
+// Builds a lowered graph, in which every extent is a Dim. Work on constants and on small tensors of
+// lengths is done on the spot, so shape arithmetic never reaches a plan.
 class Builder {
  public:
   // For a whole model. known() takes `answers` in turn, and throws ValueNeeded when they run out.
-  Builder(const Target& target, std::span<const Tensor> answers)
-      : target_(target), answers_(answers), can_ask_(true) {}
+  // An answer that is_lengths() is added to `lengths`, as free ones if `frees_answers`.
+  Builder(const Target& target, std::span<const Tensor> answers, Lengths& lengths,
+          bool frees_answers = true)
+      : target_(target),
+        lengths_(&lengths),
+        answers_(answers),
+        can_ask_(true),
+        frees_answers_(frees_answers) {}
   // Where only constants are known.
   explicit Builder(const Target& target) : target_(target) {}
   // Likewise, for a body or a branch. What it spends counts against this builder's limits.
@@ -50,29 +57,53 @@ class Builder {
 
   [[nodiscard]] const Target& target() const noexcept { return target_; }
   [[nodiscard]] ir::Graph& graph() noexcept { return graph_; }
+  // Null where only constants are known.
+  [[nodiscard]] Lengths* lengths() const noexcept { return lengths_; }
   [[nodiscard]] bool can_ask() const noexcept { return can_ask_; }
 
-  // By value, since adding to the graph moves what it holds.
+  // These two pin any free lengths in the shape, and the others do not.
   [[nodiscard]] TensorType type(ValueId value) const { return graph_.type(value); }
   [[nodiscard]] Shape shape(ValueId value) const { return graph_.type(value).shape; }
-  [[nodiscard]] Index rank(ValueId value) const { return graph_.type(value).rank(); }
-  [[nodiscard]] DType dtype(ValueId value) const { return graph_.type(value).dtype; }
+  [[nodiscard]] SymbolicType symbolic_type(ValueId value) const {
+    return graph_.symbolic_type(value);
+  }
+  [[nodiscard]] Dims dims(ValueId value) const { return graph_.dims(value); }
+  [[nodiscard]] Index rank(ValueId value) const { return graph_.values[value].type.rank(); }
+  [[nodiscard]] DType dtype(ValueId value) const { return graph_.values[value].type.dtype; }
   [[nodiscard]] std::optional<Tensor> constant_of(ValueId value) const;
   // The element of a float32 constant that has just one.
   [[nodiscard]] std::optional<float> scalar_of(ValueId value) const;
+  // The elements of a small tensor of whole numbers, if it is a constant or holds lengths.
+  [[nodiscard]] std::optional<Dims> elements_of(ValueId value) const;
+  [[nodiscard]] bool holds_lengths(ValueId value) const { return elements_.contains(value); }
+  // The whole number that all its elements are, if that is known.
+  [[nodiscard]] std::optional<Dim> fill_of(ValueId value) const;
+  void set_fill(ValueId value, const Dim& fill) { fills_.emplace(value, fill); }
+  // Whether it follows from constants and lengths alone, so that known() needs no run.
+  [[nodiscard]] bool is_known(ValueId value) const {
+    return graph_.constant(value) != nullptr || from_lengths_.contains(value);
+  }
+  // The elements. This pins the lengths that they depend on.
   [[nodiscard]] Tensor known(ValueId value);
+  // Those of int32 or int64, with as few lengths pinned as can be.
+  [[nodiscard]] Dims known_dims(ValueId value);
   // The next answer, or else throws `needed`. Only if can_ask().
-  [[nodiscard]] Tensor ask(ValueNeeded needed);
+  [[nodiscard]] ValueId ask(ValueNeeded needed);
   // Whether a node with float inputs lies upstream, which makes the value dear to ask for.
   [[nodiscard]] bool depends_on_floats(ValueId value) const;
 
   ValueId constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
   ValueId scalar(float value) { return constant(Tensor::copy_of<float>({}, {value})); }
-  ValueId integers(const Shape& values) {
-    return constant(Tensor::copy_of({std::ssize(values)}, values));
+  // A tensor of whole numbers, of a type that holds them.
+  ValueId tensor_of(DType dtype, const Shape& shape, Dims elements);
+  ValueId integers(const Dims& values) {
+    return tensor_of(DType::kInt64, {std::ssize(values)}, values);
   }
 
-  ValueId integer(Index value) { return constant(Tensor::copy_of<Index>({}, {value})); }
+  ValueId integer(const Dim& value) { return tensor_of(DType::kInt64, {}, {value}); }
+  // A value of the enclosing graph as one of this body. Constants and lengths are copied. Anything
+  // else becomes an input, and is added to `sources`.
+  ValueId bring_in(Builder& outer, ValueId value, Values& sources);
   ValueId boolean(bool value) {
     return constant(Tensor::copy_bytes(DType::kBool, {}, std::as_bytes(std::span(&value, 1))));
   }
@@ -85,12 +116,11 @@ class Builder {
   // Unset elements for a constant, which count against the limits.
   [[nodiscard]] Tensor allocate(const TensorType& type);
 
-  Values emit(std::shared_ptr<const ir::Operation> operation, Values inputs,
-              const std::vector<TensorType>& outputs);
+  Values emit(std::shared_ptr<const ir::Operation> operation, Values inputs, SymbolicTypes outputs);
   template <class P>
-  ValueId emit(P primitive, Values inputs, TensorType output) {
+  ValueId emit(P primitive, Values inputs, SymbolicType output) {
     return emit(std::make_shared<const P>(std::move(primitive)), std::move(inputs),
-                std::vector{std::move(output)})[0];
+                SymbolicTypes{std::move(output)})[0];
   }
 
   // The node being lowered, which those emitted from now on take after.
@@ -113,15 +143,30 @@ class Builder {
 
  private:
   bool fold(const ir::Node& node);
+  bool fold_lengths(const ir::Node& node);
+  void compute(const ir::Node& node);
+  void compute_from_lengths(ValueId value);
+  [[nodiscard]] ValueId answer_to(ValueId value);
 
   const Target& target_;
   ir::Graph graph_;
+  Lengths* lengths_ = nullptr;
   std::span<const Tensor> answers_;
-  std::map<ValueId, Tensor> answered_;
+  std::map<ValueId, ValueId> answered_;
+  std::map<ValueId, Dims> elements_;
+  std::map<ValueId, Dim> fills_;
+  std::set<ValueId> from_lengths_;
+  std::map<ValueId, std::pair<Builder*, ValueId>> known_outside_;
   std::map<ValueId, Sequence> sequences_;
   std::shared_ptr<Spending> spent_ = std::make_shared<Spending>();
   std::vector<bool> depends_on_floats_;
   bool can_ask_ = false;
+  bool frees_answers_ = false;
 };
+
+// Whether a tensor is small and of integers, so that its elements can be symbols.
+[[nodiscard]] bool is_lengths(const TensorType& type) noexcept;
+// The elements of a tensor of int32 or int64.
+[[nodiscard]] Shape integers_in(const Tensor& tensor);
 
 }  // namespace rondel::ops

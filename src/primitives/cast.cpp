@@ -3,6 +3,7 @@
 #include "primitives/backward.h"
 #include "primitives/cost.h"
 #include "primitives/elementwise.h"
+#include "primitives/length_tensor.h"
 
 namespace rondel::ops {
 namespace {
@@ -44,6 +45,7 @@ ValueId cast(Builder& b, ValueId x, DType dtype) {
   if (b.dtype(x) == dtype) return x;
   if (b.dtype(x) == DType::kString || dtype == DType::kString)
     fail(ErrorCode::kUnsupported, "cannot convert {} to {}", name_of(b.dtype(x)), name_of(dtype));
+  if (const ValueId lengths = cast_lengths(b, x, dtype); lengths != kAbsent) return lengths;
   if (b.dtype(x) == DType::kFloat16)
     return cast(b, b.emit(Float16Cast{}, {x}, {DType::kFloat32, b.shape(x)}), dtype);
   // Through float32 a double would be rounded twice. An integer that it rounds overflows anyway.
@@ -56,7 +58,10 @@ ValueId cast(Builder& b, ValueId x, DType dtype) {
     return visit_dtype(
         dtype, []<class To>(To) -> ScalarMap::Row { return scalar_row<Convert<To>, From>; });
   });
-  return apply(b, row, {x}, dtype, differentiate_cast);
+  const ValueId y = apply(b, row, {x}, dtype, differentiate_cast);
+  const std::optional<Dim> fill = b.graph().constant(x) == nullptr ? b.fill_of(x) : std::nullopt;
+  if (fill && survives_cast(*fill, b.dtype(x), dtype)) b.set_fill(y, *fill);
+  return y;
 }
 
 ValueId widened(Builder& b, ValueId x) {

@@ -16,7 +16,7 @@ Kernel compile_count(const Signature& node, const Target& /*target*/) {
 
 }  // namespace
 
-ValueId count_up(Builder& b, Index count) {
+ValueId count_up(Builder& b, const Dim& count) {
   return b.emit(OpaquePrimitive(compile_count), {b.scalar(0)}, {DType::kInt64, {count}});
 }
 

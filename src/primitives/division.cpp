@@ -51,7 +51,7 @@ Division division_for(Builder& b, Values& inputs) {
   Division division{asked->scheme, asked->count > 0 ? asked->count : b.target().threads};
   if (division.scheme == Scheme::kShardByNumber) return division;
 
-  const Shape shape = b.shape(inputs[0]);
+  const Dims shape = b.dims(inputs[0]);
   const Index row_axes = std::ssize(shape) - 1;
   const bool by_length = division.scheme == Scheme::kSplitByLength;
   division.axis = asked->axis.value_or(by_length ? 0 : row_axes - 1);
@@ -62,8 +62,9 @@ Division division_for(Builder& b, Values& inputs) {
   }
   if (b.origin.selector == kAbsent) return division;
   const TensorType selector = b.type(b.origin.selector);
-  const Index batch = by_length ? product(without_axis(shape, division.axis), 0, row_axes - 1)
-                                : shape[division.axis];
+  const Index batch = (by_length ? product(without_axis(shape, division.axis), 0, row_axes - 1)
+                                 : shape[division.axis])
+                          .pin();
   if (selector.elements() != batch || kind_of(selector.dtype) == 'f') {
     fail(ErrorCode::kInvalidArgument,
          "{} cannot apply: expected {} to hold an integer for each of {} rows, got {}",

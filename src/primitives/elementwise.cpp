@@ -169,12 +169,12 @@ Kernel ScalarMap::compile(const Signature& node, const Target& /*target*/) const
 }
 
 ValueId apply(Builder& b, const kernels::Unary& function, ValueId x) {
-  return b.emit(UnaryMap(function), {x}, b.type(x));
+  return b.emit(UnaryMap(function), {x}, b.symbolic_type(x));
 }
 
 ValueId apply(Builder& b, ScalarMap::Row row, Values inputs, DType output, GradientRule gradient) {
-  Shape shape;
-  for (const ValueId input : inputs) shape = broadcast_shapes(shape, b.shape(input));
+  Dims shape;
+  for (const ValueId input : inputs) shape = broadcast_shapes(shape, b.dims(input));
   return b.emit(ScalarMap(row, std::move(gradient)), std::move(inputs), {output, std::move(shape)});
 }
 

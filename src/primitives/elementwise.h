@@ -8,9 +8,8 @@ namespace rondel::ops {
 
 class Elementwise : public Primitive {
  public:
-  [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& node, int input,
-                                                     Index axis) const final {
-    return slice_broadcast(node, input, axis);
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const final {
+    return along_broadcast(node, input, axis);
   }
 };
 

@@ -44,6 +44,12 @@ struct TransformRows final : Primitive {
             .step_ns = step_ns};
   }
 
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override {
+    AxisUse use = along_first_input(node, input, axis, axis + 2 < node.in(0).rank());
+    use.prefers_whole = true;
+    return use;
+  }
+
   struct Row {
     Index samples;
     Index parts;
@@ -85,7 +91,7 @@ struct TransformRows final : Primitive {
 }  // namespace
 
 ValueId transform_rows(Builder& b, ValueId x, Index length, bool inverse, bool one_sided) {
-  Shape shape = b.shape(x);
+  Dims shape = b.dims(x);
   if (length < 1 || (shape.back() != 1 && shape.back() != 2)) {
     fail(ErrorCode::kInvalidInput,
          "expected a positive length and a last axis of 1 or 2, got {} and shape {}", length,

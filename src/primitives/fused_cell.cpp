@@ -173,6 +173,14 @@ std::vector<Packing> FusedCell::packings(const Signature& node, const Target& ta
   return all;
 }
 
+AxisUse FusedCell::along(const Signature& node, int input, Index axis) const {
+  if (axis != 0 || input > states || division.selector_size > 0) return {};
+  AxisUse use{AxisUse::Kind::kIndependent, std::vector(node.inputs(), AxisUse::kWhole), 0, true};
+  std::fill_n(use.inputs.begin(), 1 + states, 0);
+  if (has_mask) use.inputs.back() = 0;
+  return use;
+}
+
 Kernel FusedCell::compile(const Signature& node, const Target& target) const {
   Kernel kernel;
   const auto cell = std::make_shared<const CellKernel>(*this, node, target, kernel);
@@ -197,7 +205,8 @@ Values fused_cell(Builder& b, CellKind kind, ValueId projected, const Values& st
   cell->division = division_for(b, inputs);
   cell->has_mask = b.origin.mask != kAbsent && cell->division.scheme == Scheme::kNone;
   if (cell->has_mask) inputs.push_back(b.origin.mask);
-  const std::vector types(cell->next_states(), b.type(states[0]));
+  SymbolicTypes types;
+  types.assign(cell->next_states(), b.symbolic_type(states[0]));
   return b.emit(std::move(cell), std::move(inputs), types);
 }
 

@@ -11,6 +11,8 @@ struct FusedCell final : Primitive {
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
   [[nodiscard]] std::vector<Packing> packings(const Signature& node,
                                               const Target& target) const override;
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override;
+  [[nodiscard]] bool is_sequential() const override { return true; }
   void differentiate(Backward& d) const override;  // In cell_gradient.cpp.
 
   [[nodiscard]] int next_states() const noexcept {

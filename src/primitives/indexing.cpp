@@ -23,6 +23,33 @@ Index checked_index(Index index, Index extent) {
   return index < 0 ? index + extent : index;
 }
 
+class ElementPositions final : public Primitive {
+ public:
+  ElementPositions(Dims shape, Index axis) : shape_(std::move(shape)), axis_(axis) {}
+
+  [[nodiscard]] Kernel compile(const Signature& node, const Target& /*target*/) const override {
+    Shape shape;
+    for (const Dim& extent : shape_) shape.push_back(node.value_of(extent));
+    const Shape& extents = node.out().shape;
+    const Shape strides = dense_strides(shape);
+    const auto run =
+        [nest = Nest(extents, {with_extent(strides, axis_, 0), dense_strides(extents)}),
+         extent = shape[axis_], stride = strides[axis_]](const Call& call, Index step) {
+          nest.for_each_element([&](const Nest::Offsets& at) {
+            call.out<Index>(0, step)[at[1]] =
+                at[0] + checked_index(call.in<Index>(0, step)[at[1]], extent) * stride;
+          });
+        };
+    return {.run = each_step(run), .step_ns = cost::map_ns(product(extents), 64)};
+  }
+
+  [[nodiscard]] Dims parameters() const override { return shape_; }
+
+ private:
+  Dims shape_;
+  Index axis_;
+};
+
 // From indices, and a row for each: the sum of the rows that each index has.
 struct SumByIndex final : RowSum {
   [[nodiscard]] Kernel compile(const Signature& node, const Target& /*target*/) const override {
@@ -72,6 +99,15 @@ Kernel Gather::compile(const Signature& node, const Target& /*target*/) const {
   return kernel;
 }
 
+AxisUse Gather::along(const Signature& node, int input, Index axis) const {
+  if (input == 1) return {AxisUse::Kind::kIndependent, {AxisUse::kWhole, axis}, 1 + axis};
+  if (axis == 1) return {};
+  return {AxisUse::Kind::kIndependent,
+          {axis, AxisUse::kWhole},
+          axis == 0 ? 0 : node.out().rank() - 1,
+          true};
+}
+
 void Gather::differentiate(Backward& d) const {
   Builder& b = d.b;
   const Shape shape = b.shape(d.in(0));
@@ -84,37 +120,52 @@ void Gather::differentiate(Backward& d) const {
 }
 
 ValueId gather(Builder& b, ValueId x, Index axis, ValueId indices) {
-  const Shape from = b.shape(x);
-  const Index rank = std::ssize(from);
-  const Shape to = joined(joined(Shape(from.begin(), from.begin() + axis), b.shape(indices)),
-                          Shape(from.begin() + axis + 1, from.end()));
-  b.check({b.dtype(x), to});
-  const Index outer = product(from, 0, axis);
-  const Index inner = product(from, axis + 1, rank);
-
+  const Dims from = b.dims(x);
+  const Dims to = joined(joined(Dims(from.begin(), from.begin() + axis), b.dims(indices)),
+                         Dims(from.begin() + axis + 1, from.end()));
+  b.check({b.dtype(x), to.present()});
+  if (const auto elements = b.elements_of(indices);
+      elements && (elements->size() == 1 || (b.holds_lengths(x) && !elements->empty()))) {
+    Values parts;
+    for (const Dim& index : *elements) {
+      if (index < 0 - from[axis] || index >= from[axis])
+        (void)checked_index(index.present(), from[axis].present());
+      const Dim first = index < 0 ? index + from[axis] : index;
+      parts.push_back(slice(b, x, axis, first, first + 1));
+    }
+    return reshape(b, concat(b, parts, axis), to);
+  }
+  const Dim outer = product(from, 0, axis);
+  const Dim inner = product(from, axis + 1, std::ssize(from));
   std::vector<Progression> runs;
-  if (const auto known = b.constant_of(indices)) {
+  if (const auto known = b.constant_of(indices); known && from[axis].is_constant()) {
     Shape list;
     for (const Index index : known->values<Index>())
-      list.push_back(checked_index(index, from[axis]));
-    if (list.size() == 1) return reshape(b, slice(b, x, axis, {list[0], list[0] + 1}), to);
+      list.push_back(checked_index(index, from[axis].pin()));
     runs = progressions_in(list);
   }
-  if (runs.empty()) {
-    const ValueId data = reshape(b, x, {outer, from[axis], inner});
-    return b.emit(Gather{}, {data, indices}, {b.dtype(data), to});
+  const ValueId data = reshape(b, x, {outer, from[axis], inner});
+  if (runs.size() == 1 && runs[0].stride != 0)
+    return reshape(b,
+                   slice(b, data, {0, runs[0].start, 0}, {1, runs[0].stride, 1},
+                         {outer, runs[0].count, inner}),
+                   to);
+  if (runs.empty() || from.symbols() != 0) {
+    const Dims gathered = joined(with_axis(b.dims(indices), 0, outer), {inner});
+    return reshape(b, b.emit(Gather{}, {data, indices}, {b.dtype(data), gathered}), to);
   }
+  const Shape shape = b.shape(data);
   std::vector<Move> moves;
   moves.reserve(runs.size());
   for (const Progression& run : runs) {
     moves.push_back({0,
-                     {outer, run.count, inner},
-                     run.start * inner,
-                     {from[axis] * inner, run.stride * inner, 1},
-                     run.first * inner,
-                     {product(b.shape(indices)) * inner, inner, 1}});
+                     {shape[0], run.count, shape[2]},
+                     run.start * shape[2],
+                     {shape[1] * shape[2], run.stride * shape[2], 1},
+                     run.first * shape[2],
+                     {product(b.shape(indices)) * shape[2], shape[2], 1}});
   }
-  return rearrange(b, {x}, std::move(moves), to);
+  return rearrange(b, {x}, std::move(moves), to.pin());
 }
 
 Kernel Scatter::compile(const Signature& node, const Target& /*target*/) const {
@@ -170,8 +221,8 @@ void Scatter::differentiate(Backward& d) const {
 }
 
 ValueId gather_elements(Builder& b, ValueId x, Index axis, ValueId indices) {
-  const ValueId positions = element_positions(b, b.shape(x), axis, indices);
-  return gather(b, reshape(b, x, {b.type(x).elements()}), 0, positions);
+  const ValueId positions = element_positions(b, x, axis, indices);
+  return gather(b, reshape(b, x, {product(b.dims(x))}), 0, positions);
 }
 
 std::vector<Progression> progressions_in(const Shape& list) {
@@ -193,23 +244,15 @@ Index slice_at(const Index* tuple, const Shape& shape, Index depth) {
   return at;
 }
 
-ValueId element_positions(Builder& b, const Shape& shape, Index axis, ValueId indices) {
-  const Shape extents = b.shape(indices);
+ValueId element_positions(Builder& b, ValueId x, Index axis, ValueId indices) {
+  const Dims shape = b.dims(x);
+  const Dims extents = b.dims(indices);
   if (extents.size() != shape.size() ||
       !std::ranges::equal(with_extent(extents, axis, 0), shape, std::less_equal{})) {
     fail(ErrorCode::kInvalidInput, "indices {} do not fit data {}", to_string(extents),
          to_string(shape));
   }
-  const Shape strides = dense_strides(shape);
-  const auto run = [nest = Nest(extents, {with_extent(strides, axis, 0), dense_strides(extents)}),
-                    extent = shape[axis], stride = strides[axis]](const Call& call, Index step) {
-    nest.for_each_element([&](const Nest::Offsets& at) {
-      call.out<Index>(0, step)[at[1]] =
-          at[0] + checked_index(call.in<Index>(0, step)[at[1]], extent) * stride;
-    });
-  };
-  return b.emit(plain_primitive(run, cost::map_ns(product(extents), 64)), {indices},
-                b.type(indices));
+  return b.emit(ElementPositions(shape, axis), {indices}, b.symbolic_type(indices));
 }
 
 }  // namespace rondel::ops

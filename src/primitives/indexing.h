@@ -6,8 +6,9 @@
 
 namespace rondel::ops {
 
-// On data of [outer, extent, inner], and indices into its middle axis.
+// From data of [outer, extent, inner] and indices into its middle axis: [outer, indices..., inner].
 struct Gather final : Primitive {
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override;
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
   void differentiate(Backward& d) const override;
 };
@@ -38,7 +39,7 @@ struct Progression {
 [[nodiscard]] std::vector<Progression> progressions_in(const Shape& list);
 // Which slice of `shape`'s first `depth` axes a tuple of indices names.
 [[nodiscard]] Index slice_at(const Index* tuple, const Shape& shape, Index depth);
-// The flat positions in a tensor of that shape that GatherElements and ScatterElements address.
-ValueId element_positions(Builder& b, const Shape& shape, Index axis, ValueId indices);
+// The flat positions in x that GatherElements and ScatterElements address.
+ValueId element_positions(Builder& b, ValueId x, Index axis, ValueId indices);
 
 }  // namespace rondel::ops

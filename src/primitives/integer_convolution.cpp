@@ -14,9 +14,8 @@ namespace {
 // Takes x, the weights and then the terms.
 struct IntegerConvolution final : Primitive {
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
-  [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& node, int input,
-                                                     Index axis) const override {
-    return slice_first_input(node, input, axis, axis == 0);
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override {
+    return along_window(node, input, axis, window);
   }
 
   IntegerTerms terms;
@@ -61,8 +60,8 @@ class IntegerConvolutionKernel {
                            const Target& target, Kernel& kernel)
       : kernels_(&kernels::integer_kernels(target.kernels)),
         terms_(op.terms),
-        down_(op.window[0]),
-        across_(op.window[1]),
+        down_(sized_for(op.window, node)[0]),
+        across_(sized_for(op.window, node)[1]),
         flip_(node.in(0).dtype == DType::kUint8 ? kernels::kSignBit : 0),
         groups_(op.groups),
         items_(node.in(0).shape[0] * groups_),
@@ -298,7 +297,7 @@ Kernel IntegerConvolution::compile(const Signature& node, const Target& target) 
 }  // namespace
 
 ValueId integer_convolution(Builder& b, const IntegerProduct& product, const Window& window,
-                            Index groups, Shape result) {
+                            Index groups, Dims result) {
   const TensorType weights = b.type(product.weights.levels);
   Values inputs{product.x.levels, product.weights.levels};
   IntegerConvolution op;

@@ -11,9 +11,8 @@ namespace {
 // Takes x, the weights and then the terms. All rows of all steps are one product.
 struct IntegerMatMul final : Primitive {
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
-  [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& node, int input,
-                                                     Index axis) const override {
-    return slice_first_input(node, input, axis, axis + 1 < node.in(0).rank());
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override {
+    return along_first_input(node, input, axis, axis + 1 < node.in(0).rank());
   }
 
   IntegerTerms terms;
@@ -137,7 +136,7 @@ ValueId integer_matmul(Builder& b, const IntegerProduct& product, bool is_transp
       IntegerMatrix::layout_of(weights.shape, is_transposed, gates, b.target().kernels.lanes)
           .columns;
   return b.emit(op, std::move(inputs),
-                {product.result_type(), with_extent(b.shape(x), b.rank(x) - 1, columns)});
+                {product.result_type(), with_extent(b.dims(x), b.rank(x) - 1, columns)});
 }
 
 }  // namespace rondel::ops

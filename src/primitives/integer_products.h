@@ -27,7 +27,7 @@ ValueId integer_matmul(Builder& b, const IntegerProduct& product, bool is_transp
 
 // On one or two axes, with constant weights of [filters, channels / groups, ...].
 ValueId integer_convolution(Builder& b, const IntegerProduct& product, const Window& window,
-                            Index groups, Shape result);
+                            Index groups, Dims result);
 
 // An LSTM's step as fused_cell() takes it, but with weights of [units, 4 · units]. In each step all
 // the rows of h are rounded together, as by DynamicQuantizeLinear.

@@ -27,6 +27,7 @@ struct Call {
   std::byte* scratch = nullptr;
   int threads = 1;                      // How many it may divide its outputs among.
   const RunContext* context = nullptr;  // Null for a plain run.
+  Index total_steps = 1;                // Of the run.
 
   template <class T>
   [[nodiscard]] const T* in(int input, Index step = 0) const noexcept {

@@ -53,7 +53,7 @@ class LayerNorm final : public RowWise {
 
 ValueId layer_norm(Builder& b, ValueId x, Index first_axis, float epsilon, ValueId scale,
                    ValueId shift) {
-  return b.emit(LayerNorm(first_axis, epsilon), {x, scale, shift}, b.type(x));
+  return b.emit(LayerNorm(first_axis, epsilon), {x, scale, shift}, b.symbolic_type(x));
 }
 
 }  // namespace rondel::ops

@@ -17,24 +17,23 @@ const Port& next_state(std::vector<Port>::const_iterator& input) {
 }
 
 // The outputs' types as they are outside the loop.
-std::vector<TensorType> outer_types(const Builder& outer, const Builder& inner, Index steps,
-                                    const std::vector<Port>& inputs,
-                                    const std::vector<Port>& outputs) {
-  std::vector<TensorType> types;
+SymbolicTypes outer_types(const Builder& outer, const Builder& inner, const Dim& steps,
+                          const std::vector<Port>& inputs, const std::vector<Port>& outputs) {
+  SymbolicTypes types;
   auto state = inputs.begin();
   for (const Port& output : outputs) {
-    TensorType& type = types.emplace_back(inner.type(output.value));
+    SymbolicType& type = types.emplace_back(inner.symbolic_type(output.value));
     if (is_sequence(output.flow)) {
       type.shape = with_axis(type.shape, 0, steps);
       continue;
     }
     const Port& given = next_state(state);
-    const TensorType initial = outer.type(given.value);
-    const TensorType row{initial.dtype,
-                         given.has_history ? without_axis(initial.shape, 0) : initial.shape};
+    const SymbolicType initial = outer.symbolic_type(given.value);
+    const SymbolicType row{initial.dtype,
+                           given.has_history ? without_axis(initial.shape, 0) : initial.shape};
     if (std::exchange(type, initial) != row) {
       fail(ErrorCode::kInvalidInput, "expected the body to keep a state as {}, got {}",
-           to_string(row), to_string(inner.type(output.value)));
+           to_string(row), to_string(inner.symbolic_type(output.value)));
     }
   }
   return types;
@@ -48,24 +47,25 @@ Values emit_single_step(Builder& b, const std::vector<Port>& inputs, const LoopB
   const std::vector<Port> outputs = body(b, arguments);
   Values results;
   auto state = inputs.begin();
-  for (const TensorType& type : outer_types(b, b, 1, inputs, outputs)) {
+  for (const SymbolicType& type : outer_types(b, b, 1, inputs, outputs)) {
     const Port& output = outputs[results.size()];
     const Port* initial = is_sequence(output.flow) ? nullptr : &next_state(state);
     if (initial == nullptr || !initial->has_history) {
       results.push_back(reshape(b, output.value, type.shape));
       continue;
     }
-    const ValueId kept = slice(b, initial->value, 0, {1, type.shape[0]});
+    const ValueId kept = slice(b, initial->value, 0, 1, type.shape[0]);
     results.push_back(
         concat(b, {kept, reshape(b, output.value, with_extent(type.shape, 0, 1))}, 0));
   }
   return results;
 }
 
-ValueId count_steps(Builder& b, Index first, Index stride) {
+ValueId count_steps(Builder& b, bool downwards) {
   const auto compile = [=](const Signature& /*node*/, const Target& /*target*/) {
     const auto run = [=](const Call& call, Index step) {
-      *call.out<Index>(0, step) = first + (call.position + step) * stride;
+      const Index position = call.position + step;
+      *call.out<Index>(0, step) = downwards ? call.total_steps - 1 - position : position;
     };
     return Kernel{.run = each_step(run), .reads_timestep = true};
   };
@@ -74,19 +74,22 @@ ValueId count_steps(Builder& b, Index first, Index stride) {
 
 }  // namespace
 
-Values emit_loop(Builder& b, Index steps, const std::vector<Port>& inputs, const LoopBody& body,
-                 int max_steps_in_flight) {
+Values emit_loop(Builder& b, const Dim& steps, const std::vector<Port>& inputs,
+                 const LoopBody& body, int max_steps_in_flight) {
   if (steps == 1) return emit_single_step(b, inputs, body);
   auto net = std::make_shared<ir::StepNet>();
-  net->steps = steps;
+  net->set_length(steps);
   net->max_steps_in_flight = max_steps_in_flight;
   Builder inner = b.inner();
   Values node_inputs;
   const auto bring_in = [&](const Port& input) {
     if (input.value == kAbsent) return kAbsent;
-    if (const auto tensor = b.constant_of(input.value); tensor && input.flow == Flow::kInvariant)
-      return inner.constant(*tensor);
-    TensorType type = b.type(input.value);
+    if (input.flow == Flow::kInvariant) {
+      const ValueId inside = inner.bring_in(b, input.value, node_inputs);
+      net->input_flows.resize(node_inputs.size(), Flow::kInvariant);
+      return inside;
+    }
+    SymbolicType type = b.symbolic_type(input.value);
     if (is_sequence(input.flow)) type.shape = without_axis(type.shape, 0);
     net->input_flows.push_back(input.flow);
     node_inputs.push_back(input.value);
@@ -98,17 +101,17 @@ Values emit_loop(Builder& b, Index steps, const std::vector<Port>& inputs, const
   inner.origin = {b.origin.label, b.origin.annotation,
                   bring_in({b.origin.selector, Flow::kInvariant})};
   const std::vector<Port> outputs = body(inner, arguments);
-  const std::vector<TensorType> types = outer_types(b, inner, steps, inputs, outputs);
+  const SymbolicTypes types = outer_types(b, inner, steps, inputs, outputs);
   net->body = std::move(inner.graph());
   for (const Port& output : outputs) net->add_output(output.value, output.flow);
   return b.emit(std::move(net), std::move(node_inputs), types);
 }
 
-ValueId timestep(Builder& b, Index steps, Flow flow) {
+ValueId timestep(Builder& b, const Dim& steps, Flow flow) {
   if (steps == 1) return zeros(b, DType::kInt64, {});  // In line, a position is an outer loop's.
-  return flow == Flow::kForward ? pass_number(b) : count_steps(b, steps - 1, -1);
+  return count_steps(b, flow == Flow::kBackward);
 }
 
-ValueId pass_number(Builder& b) { return count_steps(b, 0, 1); }
+ValueId pass_number(Builder& b) { return count_steps(b, false); }
 
 }  // namespace rondel::ops

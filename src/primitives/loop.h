@@ -23,11 +23,11 @@ using LoopBody = std::function<std::vector<Port>(Builder&, const Values&)>;
 // Emits a step net. Sequences have time on their first axis, which the body's values lack. An
 // absent input stays absent. A single step is emitted in line instead, where it needs no loop.
 // Throws Error if the body changes a state's type.
-Values emit_loop(Builder& b, Index steps, const std::vector<Port>& inputs, const LoopBody& body,
-                 int max_steps_in_flight = 0);
+Values emit_loop(Builder& b, const Dim& steps, const std::vector<Port>& inputs,
+                 const LoopBody& body, int max_steps_in_flight = 0);
 
 // Within the body of a loop of `steps` steps: an int64 scalar that counts from 0, or down to it.
-ValueId timestep(Builder& b, Index steps, Flow flow);
+ValueId timestep(Builder& b, const Dim& steps, Flow flow);
 
 // Counts from 0, in the body of a step net that is not emitted in line.
 ValueId pass_number(Builder& b);

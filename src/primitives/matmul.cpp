@@ -28,7 +28,7 @@ ValueId emit_linear(Builder& b, MatMul op, ValueId x, ValueId weights, ValueId b
       b.origin.mask != kAbsent && op.division.scheme == Scheme::kNone && !b.target().for_gradients;
   if (op.has_mask) inputs.push_back(b.origin.mask);
   return b.emit(op, std::move(inputs),
-                {DType::kFloat32, with_extent(b.shape(x), b.rank(x) - 1, columns)});
+                {DType::kFloat32, with_extent(b.dims(x), b.rank(x) - 1, columns)});
 }
 
 }  // namespace
@@ -37,10 +37,20 @@ Kernel MatMul::compile(const Signature& node, const Target& target) const {
   return matmul_kernel(*this, node, target);
 }
 
-std::optional<SliceAxes> MatMul::slice_along(const Signature& node, int input, Index axis) const {
-  return slice_first_input(node, input, axis,
-                           division.scheme == Scheme::kNone && !has_mask &&
-                               node.in(1).rank() == 2 && axis + 1 < node.in(0).rank());
+AxisUse MatMul::along(const Signature& node, int input, Index axis) const {
+  if (input > 1 || division.selector_size > 0) return {};
+  const Index from_end = node.in(input).rank() - axis;
+  const Index kept = input == 0 || b_is_transposed ? 2 : 1;  // The rows of a, or the columns of b.
+  if (from_end <= 2 && (from_end != kept || (input == 1 && (has_bias || gates > 0)))) return {};
+  AxisUse use{AxisUse::Kind::kIndependent, std::vector(node.inputs(), AxisUse::kWhole),
+              node.out().rank() - (from_end > 2 ? from_end : 2 - input),
+              input == 1 || node.in(1).rank() > 2 || has_mask || division.scheme != Scheme::kNone};
+  use.inputs[input] = axis;
+  const Index other = node.in(1 - input).rank() - from_end;
+  if (from_end > 2 && other >= 0 && node.in(1 - input).shape[other] != 1)
+    use.inputs[1 - input] = other;
+  if (has_mask) use.inputs.back() = 0;
+  return use;
 }
 
 kernels::WeightLayout MatMul::layout(const Signature& node, Index lanes) const {
@@ -84,39 +94,41 @@ void differentiate_product(Backward& d, bool y_is_transposed) {
 }
 
 ValueId matmul(Builder& b, ValueId x, ValueId y, bool y_is_transposed) {
-  const TensorType left = b.type(x);
-  const TensorType right = b.type(y);
-  const Index depth_axis = std::max<Index>(0, right.rank() - (y_is_transposed ? 1 : 2));
-  if (left.rank() == 0 || right.rank() == 0 || left.shape.back() != right.shape[depth_axis]) {
+  const Dims left = b.dims(x);
+  const Dims right = b.dims(y);
+  const Index depth_axis = std::max<Index>(0, std::ssize(right) - (y_is_transposed ? 1 : 2));
+  if (left.empty() || right.empty() || left.back() != right[depth_axis]) {
     fail(ErrorCode::kInvalidInput, "expected matrices that can be multiplied, got {} and {}{}",
-         to_string(left.shape), to_string(right.shape), y_is_transposed ? " transposed" : "");
+         to_string(left), to_string(right), y_is_transposed ? " transposed" : "");
   }
   // A vector is a matrix of one row or column, which the result then lacks.
-  const Index depth = left.shape.back();
-  const Index rows = left.rank() == 1 ? 1 : *(left.shape.end() - 2);
-  const Index columns = right.rank() == 1 ? 1 : *(right.shape.end() - (y_is_transposed ? 2 : 1));
-  if (left.rank() == 1) x = reshape(b, x, {1, depth});
-  if (right.rank() == 1) y = reshape(b, y, {depth, 1});
-  Shape shape = broadcast_shapes(batch_of(left), batch_of(right));
-  expect_dtype(b, y, left.dtype);
-  if (left.dtype != DType::kFloat32) {
-    if (left.rank() > 1) shape.push_back(rows);
-    if (right.rank() > 1) shape.push_back(columns);
+  const Dim depth = left.back();
+  const Dim rows = left.size() == 1 ? 1 : *(left.end() - 2);
+  const Dim columns = right.size() == 1 ? 1 : *(right.end() - (y_is_transposed ? 2 : 1));
+  if (left.size() == 1) x = reshape(b, x, {1, depth});
+  if (right.size() == 1) y = reshape(b, y, {depth, 1});
+  const auto stack_of = [](const Dims& d) {
+    return Dims(d.begin(), d.end() - std::min<Index>(2, std::ssize(d)));
+  };
+  const Dims stack = broadcast_shapes(stack_of(left), stack_of(right));
+  Dims shape = stack;
+  if (left.size() > 1) shape.push_back(rows);
+  if (right.size() > 1) shape.push_back(columns);
+  expect_dtype(b, y, b.dtype(x));
+  if (b.dtype(x) != DType::kFloat32)
     return reshape(b, plain_product(b, x, y, y_is_transposed), std::move(shape));
-  }
+
   MatMul op;
   op.b_is_transposed = y_is_transposed;
   Values inputs{x, y};
   op.division = division_for(b, inputs);
-  if (op.division.scheme != Scheme::kNone && product(batch_of(right)) > 1) {
+  if (op.division.scheme != Scheme::kNone && product(stack_of(right)) > 1) {
     fail(ErrorCode::kInvalidArgument,
          "{} cannot apply: expected one matrix of weights, got shape {}",
-         name_of(op.division.scheme), to_string(right.shape));
+         name_of(op.division.scheme), to_string(right));
   }
   const ValueId result =
-      b.emit(op, std::move(inputs), {DType::kFloat32, joined(shape, {rows, columns})});
-  if (left.rank() > 1) shape.push_back(rows);
-  if (right.rank() > 1) shape.push_back(columns);
+      b.emit(op, std::move(inputs), {DType::kFloat32, joined(stack, {rows, columns})});
   return reshape(b, result, std::move(shape));
 }
 

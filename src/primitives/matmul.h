@@ -11,8 +11,7 @@ namespace rondel::ops {
 // product.
 struct MatMul final : ActivatedPrimitive {
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
-  [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& node, int input,
-                                                     Index axis) const override;
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override;
   [[nodiscard]] std::shared_ptr<ActivatedPrimitive> clone() const override {
     return std::make_shared<MatMul>(*this);
   }

@@ -28,9 +28,10 @@ class Transpose final : public Movement {
     return fill_from(node, 0, std::move(strides));
   }
 
-  [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& /*node*/, int /*input*/,
-                                                     Index axis) const override {
-    return SliceAxes{{axis}, std::ranges::find(permutation_, axis) - permutation_.begin()};
+  [[nodiscard]] AxisUse along(const Signature& /*node*/, int /*input*/, Index axis) const override {
+    return {AxisUse::Kind::kIndependent,
+            {axis},
+            std::ranges::find(permutation_, axis) - permutation_.begin()};
   }
 
   void differentiate(Backward& d) const override {
@@ -45,24 +46,50 @@ class Transpose final : public Movement {
 
 class Slice final : public Movement {
  public:
-  Slice(Shape starts, Shape steps) : starts_(std::move(starts)), steps_(std::move(steps)) {}
+  Slice(Dims starts, Shape steps) : starts_(std::move(starts)), steps_(std::move(steps)) {}
 
   [[nodiscard]] std::vector<Move> moves(const Signature& node) const override {
     Shape strides = dense_strides(node.in(0).shape);
-    const Index from =
-        std::inner_product(starts_.begin(), starts_.end(), strides.begin(), Index{0});
-    for (std::size_t axis = 0; axis < strides.size(); ++axis) strides[axis] *= steps_[axis];
+    Index from = 0;
+    for (std::size_t axis = 0; axis < strides.size(); ++axis) {
+      from += node.value_of(starts_[axis]) * strides[axis];
+      strides[axis] *= steps_[axis];
+    }
     return fill_from(node, from, std::move(strides));
   }
 
-  [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& node, int input,
-                                                     Index axis) const override {
-    const bool whole = steps_[axis] == 1 && node.out().shape[axis] == node.in(0).shape[axis];
-    return slice_first_input(node, input, axis, whole);
+  [[nodiscard]] std::optional<Index> view_offset(const Signature& node) const override {
+    if (node.symbols() == 0) return Movement::view_offset(node);
+    // It must have extents of 1, then a run, then whole axes, and start at a fixed place.
+    const Dims from = node.in_dims(0);
+    const Shape strides = dense_strides(node.in(0).shape);
+    Index offset = 0;
+    bool is_inside_run = false;
+    for (Index axis = 0; axis < std::ssize(from); ++axis) {
+      const bool is_one = node.out().shape[axis] == 1;
+      const bool has_fixed_stride = Dims(from.begin() + axis + 1, from.end()).symbols() == 0;
+      if ((is_inside_run ? !is_whole(node, axis) : !is_one && steps_[axis] != 1) ||
+          !(starts_[axis].is(0) || (starts_[axis].is_constant() && has_fixed_stride))) {
+        return std::nullopt;
+      }
+      offset += starts_[axis].present() * strides[axis];
+      is_inside_run |= !is_one;
+    }
+    return offset;
   }
 
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override {
+    return along_first_input(node, input, axis, is_whole(node, axis));
+  }
+
+  [[nodiscard]] Dims parameters() const override { return starts_; }
+
  private:
-  Shape starts_;
+  [[nodiscard]] bool is_whole(const Signature& node, Index axis) const {
+    return steps_[axis] == 1 && node.out_dims()[axis].is(node.in_dims(0)[axis]);
+  }
+
+  Dims starts_;
   Shape steps_;
 };
 
@@ -82,10 +109,9 @@ class Concat final : public Movement {
     return moves;
   }
 
-  [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& node, int /*input*/,
-                                                     Index axis) const override {
-    if (axis == axis_) return std::nullopt;
-    return SliceAxes{std::vector(node.inputs(), axis), axis};
+  [[nodiscard]] AxisUse along(const Signature& node, int /*input*/, Index axis) const override {
+    if (axis == axis_) return {};
+    return {AxisUse::Kind::kIndependent, std::vector(node.inputs(), axis), axis};
   }
 
   void differentiate(Backward& d) const override {
@@ -98,20 +124,6 @@ class Concat final : public Movement {
 
  private:
   Index axis_;
-};
-
-class Expand final : public Movement {
- public:
-  [[nodiscard]] std::vector<Move> moves(const Signature& node) const override {
-    return fill_from(node, 0, broadcast_strides(node.in(0).shape, node.out().shape));
-  }
-
-  [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& node, int input,
-                                                     Index axis) const override {
-    return slice_broadcast(node, input, axis);
-  }
-
-  void differentiate(Backward& d) const override { d.give(0, d.gradient()); }
 };
 
 class Rearrange final : public Movement {
@@ -131,6 +143,7 @@ Kernel Movement::compile(const Signature& node, const Target& target) const {
 }
 
 std::optional<Index> Movement::view_offset(const Signature& node) const {
+  if (node.symbols() != 0) return std::nullopt;
   const std::vector<Move> all = moves(node);
   if (all.size() != 1 || all[0].input != 0) return std::nullopt;
   const Nest nest(all[0].extents, {all[0].from_strides, all[0].to_strides});
@@ -163,28 +176,37 @@ std::vector<Move> Reshape::moves(const Signature& node) const {
   return fill_from(node, 0, dense_strides(node.out().shape));
 }
 
-std::optional<SliceAxes> Reshape::slice_along(const Signature& node, int /*input*/,
-                                              Index axis) const {
-  const Shape& from = node.in(0).shape;
-  const Shape& to = node.out().shape;
+AxisUse Reshape::along(const Signature& node, int /*input*/, Index axis) const {
+  const Dims from = node.in_dims(0);
+  const Dims to = node.out_dims();
   for (Index kept = 0; kept < std::ssize(to); ++kept) {
-    if (to[kept] == from[axis] && product(to, 0, kept) == product(from, 0, axis)) {
-      return SliceAxes{{axis}, kept};
-    }
+    if (to[kept].is(from[axis]) && product(to, 0, kept).is(product(from, 0, axis)))
+      return {AxisUse::Kind::kIndependent, {axis}, kept};
   }
-  return std::nullopt;
+  return {};
 }
 
-ValueId reshape(Builder& b, ValueId x, Shape shape) {
-  if (shape == b.shape(x)) return x;
+std::vector<Move> Expand::moves(const Signature& node) const {
+  return fill_from(node, 0, broadcast_strides(node.in(0).shape, node.out().shape));
+}
+
+void Expand::differentiate(Backward& d) const { d.give(0, d.gradient()); }
+
+ValueId reshape(Builder& b, ValueId x, Dims shape) {
+  if (shape.is(b.dims(x))) return x;
   return b.emit(Reshape{}, {x}, {b.dtype(x), std::move(shape)});
 }
 
 ValueId transpose(Builder& b, ValueId x, Shape permutation) {
   if (std::ranges::is_sorted(permutation)) return x;
-  const Shape from = b.shape(x);
-  Shape shape;
-  for (const Index axis : permutation) shape.push_back(from[axis]);
+  const Dims from = b.dims(x);
+  Dims shape;
+  Shape moved;
+  for (const Index axis : permutation) {
+    shape.push_back(from[axis]);
+    if (!from[axis].is(1)) moved.push_back(axis);
+  }
+  if (std::ranges::is_sorted(moved)) return reshape(b, x, std::move(shape));
   return b.emit(Transpose(std::move(permutation)), {x}, {b.dtype(x), std::move(shape)});
 }
 
@@ -194,59 +216,77 @@ ValueId move_axis(Builder& b, ValueId x, Index from, Index to) {
   return transpose(b, x, with_axis(without_axis(order, from), to, from));
 }
 
-ValueId slice(Builder& b, ValueId x, Shape starts, Shape steps, Shape extents) {
-  if (extents == b.shape(x) && std::ranges::count(steps, 1) == std::ssize(steps)) return x;
+ValueId slice(Builder& b, ValueId x, Dims starts, Shape steps, Dims extents) {
+  const Dims from = b.dims(x);
+  bool is_whole = true;
+  for (std::size_t axis = 0; axis < from.size(); ++axis) {
+    if (steps[axis] == 1 && extents[axis] == from[axis]) {
+      starts[axis] = 0;
+      extents[axis] = from[axis];
+    } else {
+      is_whole = false;
+    }
+  }
+  if (is_whole) return x;
   return b.emit(Slice(std::move(starts), std::move(steps)), {x}, {b.dtype(x), std::move(extents)});
 }
 
-ValueId slice(Builder& b, ValueId x, Index axis, Range range) {
+ValueId slice(Builder& b, ValueId x, Index axis, const Dim& begin, const Dim& end) {
   const Index rank = b.rank(x);
-  return slice(b, x, with_extent(Shape(rank, 0), axis, range.begin), Shape(rank, 1),
-               with_extent(b.shape(x), axis, range.size()));
+  return slice(b, x, with_extent(Shape(rank, 0), axis, begin), Shape(rank, 1),
+               with_extent(b.dims(x), axis, end - begin));
+}
+
+ValueId slice(Builder& b, ValueId x, Index axis, Range range) {
+  return slice(b, x, axis, range.begin, range.end);
 }
 
 ValueId reverse(Builder& b, ValueId x, Index axis) {
-  const Shape shape = b.shape(x);
+  const Dims shape = b.dims(x);
   return slice(b, x, with_extent(Shape(shape.size(), 0), axis, shape[axis] - 1),
                with_extent(Shape(shape.size(), 1), axis, -1), shape);
 }
 
-ValueId select(Builder& b, ValueId x, Index index) {
-  return reshape(b, slice(b, x, 0, {index, index + 1}), without_axis(b.shape(x), 0));
+ValueId select(Builder& b, ValueId x, const Dim& index) {
+  return reshape(b, slice(b, x, 0, index, index + 1), without_axis(b.dims(x), 0));
 }
 
 ValueId concat(Builder& b, Values parts, Index axis) {
-  const TensorType first = b.type(parts[0]);
-  Index total = 0;
+  const SymbolicType first = b.symbolic_type(parts[0]);
+  Dim total = 0;
   for (const ValueId part : parts) {
-    const TensorType type = b.type(part);
-    if (type.dtype != first.dtype || type.rank() != first.rank() ||
+    const SymbolicType type = b.symbolic_type(part);
+    if (type.dtype != first.dtype || type.shape.size() != first.shape.size() ||
         with_extent(type.shape, axis, first.shape[axis]) != first.shape) {
       fail(ErrorCode::kInvalidInput, "expected inputs that differ only on axis {}, got {} and {}",
            axis, to_string(first), to_string(type));
     }
-    total += type.shape[axis];
+    total = total + type.shape[axis];
   }
   if (parts.size() == 1) return parts[0];
   return b.emit(Concat(axis), std::move(parts),
                 {first.dtype, with_extent(first.shape, axis, total)});
 }
 
-ValueId expand(Builder& b, ValueId x, Shape shape) {
-  if (shape == b.shape(x)) return x;
-  if (broadcast_shapes(b.shape(x), shape) != shape) {
+ValueId expand(Builder& b, ValueId x, Dims shape) {
+  const Dims from = b.dims(x);
+  if (shape.is(from)) return x;
+  if (broadcast_shapes(from, shape) != shape) {
     fail(ErrorCode::kInvalidInput, "expected a shape that broadcasts to {}, got {}",
-         to_string(shape), to_string(b.shape(x)));
+         to_string(shape), to_string(from));
   }
+  b.check({b.dtype(x), shape.present()});
+  if (product(shape).is(product(from))) return reshape(b, x, std::move(shape));
   return b.emit(Expand{}, {x}, {b.dtype(x), std::move(shape)});
 }
 
-ValueId zeros(Builder& b, DType dtype, Shape shape) {
+ValueId zeros(Builder& b, DType dtype, Dims shape) {
   return expand(b, b.constant(Tensor::zeros(dtype, {})), std::move(shape));
 }
 
 ValueId rearrange(Builder& b, Values inputs, std::vector<Move> moves, Shape shape) {
   const DType dtype = b.dtype(inputs[0]);
+  for (const ValueId input : inputs) (void)b.shape(input);
   return b.emit(Rearrange(std::move(moves)), std::move(inputs), {dtype, std::move(shape)});
 }
 

@@ -24,15 +24,26 @@ class Movement : public Primitive {
   [[nodiscard]] virtual std::vector<Move> moves(const Signature& node) const = 0;
 
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const final;
-  [[nodiscard]] std::optional<Index> view_offset(const Signature& node) const final;
+  [[nodiscard]] std::optional<Index> view_offset(const Signature& node) const override;
   void differentiate(Backward& d) const override;
 };
 
 class Reshape final : public Movement {
  public:
   [[nodiscard]] std::vector<Move> moves(const Signature& node) const override;
-  [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& node, int input,
-                                                     Index axis) const override;
+  [[nodiscard]] std::optional<Index> view_offset(const Signature& /*node*/) const override {
+    return 0;
+  }
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override;
+  void differentiate(Backward& d) const override;
+};
+
+class Expand final : public Movement {
+ public:
+  [[nodiscard]] std::vector<Move> moves(const Signature& node) const override;
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override {
+    return along_broadcast(node, input, axis);
+  }
   void differentiate(Backward& d) const override;
 };
 
@@ -40,21 +51,22 @@ class Reshape final : public Movement {
 [[nodiscard]] Kernel copy_kernel(Index bytes);
 
 // The callers have checked the arguments, except where noted.
-ValueId reshape(Builder& b, ValueId x, Shape shape);
+ValueId reshape(Builder& b, ValueId x, Dims shape);
 ValueId transpose(Builder& b, ValueId x, Shape permutation);
 // A transposition that takes one axis to another place.
 ValueId move_axis(Builder& b, ValueId x, Index from, Index to);
-ValueId slice(Builder& b, ValueId x, Shape starts, Shape steps, Shape extents);
+ValueId slice(Builder& b, ValueId x, Dims starts, Shape steps, Dims extents);
 ValueId slice(Builder& b, ValueId x, Index axis, Range range);
+ValueId slice(Builder& b, ValueId x, Index axis, const Dim& begin, const Dim& end);
 ValueId reverse(Builder& b, ValueId x, Index axis);
 // The slice at `index` of the first axis, without that axis.
-ValueId select(Builder& b, ValueId x, Index index);
+ValueId select(Builder& b, ValueId x, const Dim& index);
 // Throws Error unless the types and other extents agree.
 ValueId concat(Builder& b, Values parts, Index axis);
 // Throws Error unless x broadcasts to exactly `shape`.
-ValueId expand(Builder& b, ValueId x, Shape shape);
-ValueId zeros(Builder& b, DType dtype, Shape shape);
-// A movement that is fixed to these shapes.
+ValueId expand(Builder& b, ValueId x, Dims shape);
+ValueId zeros(Builder& b, DType dtype, Dims shape);
+// A movement that is fixed to these shapes, so it pins the inputs' lengths.
 ValueId rearrange(Builder& b, Values inputs, std::vector<Move> moves, Shape shape);
 
 }  // namespace rondel::ops

@@ -7,7 +7,7 @@
 namespace rondel::ops {
 
 Kernel PlaneConvolution::compile(const Signature& node, const Target& target) const {
-  ConvolutionShape shape{.window = window,
+  ConvolutionShape shape{.window = sized_for(window, node),
                          .images = node.in(0).shape[0],
                          .groups = groups,
                          .channels = node.in(1).shape[1],

@@ -11,6 +11,9 @@ struct PlaneConvolution final : ActivatedPrimitive {
   PlaneConvolution(const Window& w, Index group_count) : window(w), groups(group_count) {}
 
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override {
+    return along_window(node, input, axis, window);
+  }
   [[nodiscard]] std::shared_ptr<ActivatedPrimitive> clone() const override {
     return std::make_shared<PlaneConvolution>(*this);
   }

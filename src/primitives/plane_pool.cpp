@@ -36,8 +36,7 @@ Index counted_taps(const WindowAxis& axis, Index at, bool with_padding) noexcept
 
 Kernel PlanePool::compile(const Signature& node, const Target& target) const {
   constexpr Index kBandFloats = 2048;
-  const WindowAxis& down = window[0];
-  const WindowAxis& across = window[1];
+  const auto [down, across] = sized_for(window, node);
   const Index lanes = target.kernels.lanes;
   const Index planes = product(node.out().shape, 0, 2);
   kernels::Pooling form{.down = sliding(down), .across = sliding(across)};

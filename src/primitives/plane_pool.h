@@ -11,6 +11,9 @@ struct PlanePool final : Primitive {
 
   PlanePool(const Window& w, Kind k) : window(w), kind(k) {}
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override {
+    return along_window(node, input, axis, window);
+  }
 
   Window window;
   Kind kind;

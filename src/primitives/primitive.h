@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "base/limit_checks.h"
+#include "ir/axes.h"
 #include "ir/graph.h"
+#include "ir/lengths.h"
 #include "kernels/kernels.h"
 #include "kernels/pack.h"
 #include "primitives/kernel.h"
@@ -35,25 +37,40 @@ class Signature {
   // The inputs in `packed` will come as pack_weights() leaves them, whatever their types say.
   Signature(const ir::Graph& graph, const ir::Node& node, std::span<const int> packed = {})
       : graph_(graph), node_(node), packed_(packed) {}
+  // With the lengths of another call than the one that was lowered.
+  Signature(const ir::Graph& graph, const ir::Node& node, const Binding& binding);
 
   [[nodiscard]] int inputs() const noexcept { return static_cast<int>(node_.inputs.size()); }
-  [[nodiscard]] const TensorType& in(int i) const { return graph_.type(node_.inputs[i]); }
-  [[nodiscard]] const TensorType& out(int i = 0) const { return graph_.type(node_.outputs[i]); }
+  [[nodiscard]] const TensorType& in(int i) const { return type(node_.inputs[i], i); }
+  [[nodiscard]] const TensorType& out(int i = 0) const {
+    return type(node_.outputs[i], inputs() + i);
+  }
+  [[nodiscard]] Index value_of(const Dim& parameter) const noexcept {
+    return binding_ != nullptr ? (*binding_)(parameter) : parameter.present();
+  }
   [[nodiscard]] const Tensor* constant(int i) const { return graph_.constant(node_.inputs[i]); }
   [[nodiscard]] bool is_packed(int i) const { return std::ranges::count(packed_, i) > 0; }
 
+  // For answers that must hold at every length.
+  [[nodiscard]] Dims in_dims(int i) const { return graph_.dims(node_.inputs[i]); }
+  [[nodiscard]] Dims out_dims(int i = 0) const { return graph_.dims(node_.outputs[i]); }
+  // Those that the kernel of a primitive's node depends on.
+  [[nodiscard]] SymbolSet symbols() const;
+
  private:
+  [[nodiscard]] const TensorType& type(ir::ValueId value, int operand) const {
+    const ir::Value& own = graph_.values[value];
+    return binding_ == nullptr || own.dims.empty() ? own.type : bound_[operand];
+  }
+
   const ir::Graph& graph_;
   const ir::Node& node_;
   std::span<const int> packed_;
+  const Binding* binding_ = nullptr;
+  std::vector<TensorType> bound_;
 };
 
-// Says that slice i of the output depends only on slice i of the inputs, along these axes.
-struct SliceAxes {
-  static constexpr Index kWhole = -1;  // Every slice needs all of this input.
-  std::vector<Index> inputs;
-  Index output = 0;
-};
+using ir::AxisUse;
 
 // An input that a kernel takes as one packed matrix.
 struct Packing {
@@ -63,23 +80,31 @@ struct Packing {
 
 class Primitive : public ir::Operation {
  public:
-  // Lowering has checked the signature. The kernel may outlive it, and this object.
+  // Lowering has checked the signature. The kernel may outlive it, and this object. It is called
+  // again for each new length, so it takes its extents from the signature, and should be quick.
   [[nodiscard]] virtual Kernel compile(const Signature& node, const Target& target) const = 0;
 
   // Whether it may be run while planning, if its inputs are constants.
   [[nodiscard]] virtual bool is_foldable() const { return true; }
 
-  // If the output is a run of the first input's elements, where that run starts.
+  // If at every length the output is a run of the first input's elements, where that run starts.
   [[nodiscard]] virtual std::optional<Index> view_offset(const Signature& /*node*/) const {
     return std::nullopt;
   }
 
-  // Whether the work separates along `axis` of `input`. If so, compile() also serves the signature
-  // with those axes cut to one slice, which lets the node move into a loop over that axis.
-  [[nodiscard]] virtual std::optional<SliceAxes> slice_along(const Signature& /*node*/,
-                                                             int /*input*/, Index /*axis*/) const {
-    return std::nullopt;
+  // What it does along `axis` of `input`. Where that is independent, compile() also serves any
+  // other extent on that axis, which lets the node move into a loop over it, or take many streams'
+  // rows.
+  [[nodiscard]] virtual AxisUse along(const Signature& /*node*/, int /*input*/,
+                                      Index /*axis*/) const {
+    return {};
   }
+
+  // Whether its kernel takes the steps of a call one after another, as a cell does.
+  [[nodiscard]] virtual bool is_sequential() const { return false; }
+
+  // Any Dims that it holds, which compile() reads through Signature::value_of().
+  [[nodiscard]] virtual Dims parameters() const { return {}; }
 
   // The inputs that are better packed once, outside a loop, than on every call.
   [[nodiscard]] virtual std::vector<Packing> packings(const Signature& /*node*/,
@@ -118,11 +143,11 @@ class ActivatedPrimitive : public Primitive {
   [[nodiscard]] virtual std::shared_ptr<ActivatedPrimitive> clone() const = 0;
 };
 
-// slice_along() for operands that broadcast against each other.
-[[nodiscard]] SliceAxes slice_broadcast(const Signature& node, int input, Index axis);
+// along() for operands that broadcast against each other.
+[[nodiscard]] AxisUse along_broadcast(const Signature& node, int input, Index axis);
 
-// slice_along() for work on the first input that keeps `axis` in place and needs the others whole.
-[[nodiscard]] std::optional<SliceAxes> slice_first_input(const Signature& node, int input,
-                                                         Index axis, bool separable);
+// along() for work on the first input that keeps `axis` in place and needs the others whole.
+[[nodiscard]] AxisUse along_first_input(const Signature& node, int input, Index axis,
+                                        bool is_independent);
 
 }  // namespace rondel::ops

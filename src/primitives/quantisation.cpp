@@ -80,7 +80,7 @@ struct LevelChoice final : Primitive {
 ValueId convert_levels(Builder& b, ValueId x, ValueId scale, ValueId zero, DType dtype) {
   const Values inputs{x, scale == kAbsent ? b.scalar(1) : scale,
                       zero == kAbsent ? b.scalar(0) : cast(b, zero, DType::kFloat32)};
-  return b.emit(LevelConversion{}, inputs, {dtype, b.shape(x)});
+  return b.emit(LevelConversion{}, inputs, {dtype, b.dims(x)});
 }
 
 // The levels that x was just dequantised from, if rounding it again would give them back.

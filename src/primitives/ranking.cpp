@@ -9,6 +9,7 @@
 #include "primitives/cost.h"
 #include "primitives/movement.h"
 #include "primitives/plain.h"
+#include "primitives/reduction.h"
 
 namespace rondel::ops {
 namespace {
@@ -43,35 +44,47 @@ void rank_row(const std::byte* bytes, Index length, bool largest, Index count, I
   std::copy_n(order, count, to);
 }
 
+class Ranking final : public RowWise {
+ public:
+  Ranking(Index last_axis, bool largest) : RowWise(last_axis), largest_(largest) {}
+
+  [[nodiscard]] Kernel compile(const Signature& node, const Target& /*target*/) const override {
+    const Index length = columns(node);
+    const Index count = node.out().shape.back();
+    const auto run = [=, largest = largest_,
+                      rank = visit_roomy(node.in(0).dtype, []<class T>(T) { return &rank_row<T>; }),
+                      row_count = rows(node), row_bytes = length * node.in(0).element_bytes()](
+                         const Call& call, Index step) {
+      for (Index row = 0; row < row_count; ++row) {
+        rank(call.in<std::byte>(0, step) + row * row_bytes, length, largest, count,
+             reinterpret_cast<Index*>(call.scratch), call.out<Index>(0, step) + row * count);
+      }
+    };
+    return {.run = each_step(run),
+            .scratch_bytes = count > 1 ? length * Index{sizeof(Index)} : 0,
+            .step_ns = cost::map_ns(node.in(0).elements(), count > 1 ? 400 : 32)};
+  }
+
+ private:
+  bool largest_;
+};
+
 }  // namespace
 
 ValueId position_of_extreme(Builder& b, ValueId x, Index axis, bool largest) {
   return best_positions(b, x, axis, 1, largest);
 }
 
-ValueId best_positions(Builder& b, ValueId x, Index axis, Index count, bool largest) {
+ValueId best_positions(Builder& b, ValueId x, Index axis, const Dim& count, bool largest) {
   const Index last = b.rank(x) - 1;
-  const Index length = b.shape(x)[axis];
-  if (count < 0 || count > length) {
-    fail(ErrorCode::kInvalidInput, "cannot take {} elements from axis {} of shape {}", count, axis,
-         to_string(b.shape(x)));
+  if (count < 0 || count > b.dims(x)[axis]) {
+    fail(ErrorCode::kInvalidInput, "cannot take {} elements from axis {} of shape {}",
+         count.present(), axis, to_string(b.dims(x)));
   }
   const ValueId rows = move_axis(b, cast(b, x, roomy_type(b.dtype(x))), axis, last);
-  const TensorType type = b.type(rows);
-  const auto run = [=, rank = visit_roomy(type.dtype, []<class T>(T) { return &rank_row<T>; }),
-                    row_count = product(type.shape, 0, last),
-                    row_bytes = length * type.element_bytes()](const Call& call, Index step) {
-    for (Index row = 0; row < row_count; ++row) {
-      rank(call.in<std::byte>(0, step) + row * row_bytes, length, largest, count,
-           reinterpret_cast<Index*>(call.scratch), call.out<Index>(0, step) + row * count);
-    }
-  };
-  const OpaquePrimitive ranking =
-      plain_primitive(run, cost::map_ns(type.elements(), count > 1 ? 400 : 32),
-                      count > 1 ? length * Index{sizeof(Index)} : 0);
-  return move_axis(b,
-                   b.emit(ranking, {rows}, {DType::kInt64, with_extent(type.shape, last, count)}),
-                   last, axis);
+  const ValueId best = b.emit(Ranking(last, largest), {rows},
+                              {DType::kInt64, with_extent(b.dims(rows), last, count)});
+  return move_axis(b, best, last, axis);
 }
 
 }  // namespace rondel::ops

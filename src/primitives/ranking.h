@@ -9,6 +9,6 @@ namespace rondel::ops {
 ValueId position_of_extreme(Builder& b, ValueId x, Index axis, bool largest);
 
 // The positions of the `count` largest or least elements along `axis`, the best first.
-ValueId best_positions(Builder& b, ValueId x, Index axis, Index count, bool largest);
+ValueId best_positions(Builder& b, ValueId x, Index axis, const Dim& count, bool largest);
 
 }  // namespace rondel::ops

@@ -70,10 +70,10 @@ class Fold final : public RowWise {
 // Brings the marked axes to the end, and emits make(first of them) on that.
 template <class Make>
 ValueId reduce_with(Builder& b, ValueId x, const std::vector<bool>& axes, const Make& make) {
-  const Shape shape = b.shape(x);
+  const Dims shape = b.dims(x);
   Shape kept;
   Shape reduced;
-  Shape result;
+  Dims result;
   for (Index axis = 0; axis < std::ssize(shape); ++axis) {
     (axes[axis] ? reduced : kept).push_back(axis);
     if (!axes[axis]) result.push_back(shape[axis]);
@@ -84,6 +84,14 @@ ValueId reduce_with(Builder& b, ValueId x, const std::vector<bool>& axes, const 
 
 template <BinaryKind kKind>
 ValueId fold(Builder& b, ValueId x, const std::vector<bool>& axes) {
+  constexpr bool kIsProduct = kKind == BinaryKind::kMultiply;
+  if ((kIsProduct || kKind == BinaryKind::kAdd) && b.holds_lengths(x) &&
+      kind_of(b.dtype(x)) == 'i' && axes == std::vector{true}) {
+    ValueId total = select(b, x, 0);
+    for (Index i = 1; i < b.shape(x)[0]; ++i)
+      total = (kIsProduct ? multiply : add)(b, total, select(b, x, i));
+    return total;
+  }
   return reduce_with(b, x, axes, [](Index first_axis) { return Fold<kKind>(first_axis); });
 }
 
@@ -103,9 +111,9 @@ ValueId reduce_sum(Builder& b, ValueId x, const std::vector<bool>& axes, bool me
     return reduce_with(b, x, axes, [&](Index first_axis) { return FloatSum(first_axis, mean); });
   }
   const ValueId total = fold<BinaryKind::kAdd>(b, x, axes);
-  if (!mean || b.type(total).elements() == 0) return total;
-  const Index count = b.type(x).elements() / b.type(total).elements();
-  return divide(b, total, cast(b, reshape(b, b.integers({count}), {}), b.dtype(x)));
+  if (!mean || product(b.dims(total)).is(0)) return total;
+  return divide(b, total,
+                cast(b, b.integer(product(b.dims(x)) / product(b.dims(total))), b.dtype(x)));
 }
 
 ValueId reduce_max(Builder& b, ValueId x, const std::vector<bool>& axes) {
@@ -128,7 +136,7 @@ ValueId lp_norm(Builder& b, ValueId x, const std::vector<bool>& axes, Index p) {
   return power(b, reduce_sum(b, powers, axes), like(b, x, 1 / static_cast<double>(p)));
 }
 
-Shape with_ones(Shape shape, const std::vector<bool>& axes) {
+Dims with_ones(Dims shape, const std::vector<bool>& axes) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (axes[axis]) shape[axis] = 1;
   }

@@ -18,9 +18,8 @@ class RowWise : public Primitive {
  public:
   explicit RowWise(Index first_axis) : first_axis_(first_axis) {}
 
-  [[nodiscard]] std::optional<SliceAxes> slice_along(const Signature& node, int input,
-                                                     Index axis) const final {
-    return slice_first_input(node, input, axis, axis < first_axis_);
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const final {
+    return along_first_input(node, input, axis, axis < first_axis_);
   }
 
   [[nodiscard]] virtual RowFunction function() const { return {}; }
@@ -52,6 +51,6 @@ ValueId reduce_product(Builder& b, ValueId x, const std::vector<bool>& axes);
 // Of floats, unless p is 1.
 ValueId lp_norm(Builder& b, ValueId x, const std::vector<bool>& axes, Index p);
 
-[[nodiscard]] Shape with_ones(Shape shape, const std::vector<bool>& axes);
+[[nodiscard]] Dims with_ones(Dims shape, const std::vector<bool>& axes);
 
 }  // namespace rondel::ops

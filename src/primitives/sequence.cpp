@@ -19,19 +19,21 @@ Sequence contents_of(const Builder& b, ValueId value) {
 
 Index item_count(const Builder& b, const Sequence& sequence) {
   Index count = 0;
-  for (const ValueId run : sequence.runs) count += b.shape(run)[0];
+  for (const ValueId run : sequence.runs) count += b.dims(run)[0].pin();
   return count;
 }
 
 ValueId sequence_length(Builder& b, const Sequence& sequence) {
-  const ValueId count = b.integer(item_count(b, sequence));
+  Dim items;
+  for (const ValueId run : sequence.runs) items = items + b.dims(run)[0];
+  const ValueId count = b.integer(items);
   return sequence.earlier_count == kAbsent ? count : add(b, sequence.earlier_count, count);
 }
 
 ValueId last_item(Builder& b, const Sequence& sequence) {
   for (Index i = std::ssize(sequence.runs) - 1; i >= 0; --i) {
     const ValueId run = sequence.runs[i];
-    if (const Index count = b.shape(run)[0]; count > 0) return select(b, run, count - 1);
+    if (const Dim count = b.dims(run)[0]; count > 0) return select(b, run, count - 1);
   }
   return sequence.earlier_last != kAbsent ? sequence.earlier_last : nothing(b);
 }
@@ -41,14 +43,14 @@ ValueId nothing(Builder& b) { return b.sequence({.is_nothing = true}); }
 ValueId as_run(Builder& b, ValueId item) {
   if (b.sequence_of(item) != nullptr)
     fail(ErrorCode::kInvalidModel, "expected a tensor as an item, got a sequence");
-  return reshape(b, item, with_axis(b.shape(item), 0, 1));
+  return reshape(b, item, with_axis(b.dims(item), 0, 1));
 }
 
 Sequence with_runs_joined(Builder& b, Sequence sequence) {
   const Values runs = std::exchange(sequence.runs, {});
   for (auto first = runs.begin(); first != runs.end();) {
     const auto end = std::find_if(first, runs.end(), [&](ValueId run) {
-      return without_axis(b.shape(run), 0) != without_axis(b.shape(*first), 0);
+      return without_axis(b.dims(run), 0) != without_axis(b.dims(*first), 0);
     });
     sequence.runs.push_back(concat(b, {first, end}, 0));
     first = end;
@@ -58,7 +60,7 @@ Sequence with_runs_joined(Builder& b, Sequence sequence) {
 
 Sequence with_runs_split(Builder& b, Sequence sequence) {
   for (const ValueId run : std::exchange(sequence.runs, {})) {
-    for (Index i = 0; i < b.shape(run)[0]; ++i)
+    for (Index i = 0; i < b.dims(run)[0].pin(); ++i)
       sequence.runs.push_back(slice(b, run, 0, {i, i + 1}));
   }
   return sequence;
@@ -103,13 +105,9 @@ Values unbundle(Builder& b, const Bundle<ValueId>& bundled) {
   return values;
 }
 
-Values bring_inside(const Builder& outer, const Values& values, Builder& inner, Values& sources) {
+Values bring_inside(Builder& outer, const Values& values, Builder& inner, Values& sources) {
   Bundle<ValueId> bundled = bundle(outer, values);
-  for (ValueId& part : bundled.parts) {
-    const std::optional<Tensor> tensor = outer.constant_of(part);
-    if (!tensor) sources.push_back(part);
-    part = tensor ? inner.constant(*tensor) : inner.graph().add_input(outer.type(part));
-  }
+  for (ValueId& part : bundled.parts) part = inner.bring_in(outer, part, sources);
   return unbundle(inner, bundled);
 }
 

@@ -44,7 +44,7 @@ struct Bundle {
 
 // Gives `values` to a body: their constants as constants, and their other tensors as new inputs,
 // whose values outside are added to `sources`.
-[[nodiscard]] Values bring_inside(const Builder& outer, const Values& values, Builder& inner,
+[[nodiscard]] Values bring_inside(Builder& outer, const Values& values, Builder& inner,
                                   Values& sources);
 
 }  // namespace rondel::ops

@@ -65,7 +65,7 @@ class Softmax final : public RowWise {
 }  // namespace
 
 ValueId softmax(Builder& b, ValueId x, Index first_axis, bool logarithm) {
-  return b.emit(Softmax(first_axis, logarithm), {x}, b.type(x));
+  return b.emit(Softmax(first_axis, logarithm), {x}, b.symbolic_type(x));
 }
 
 }  // namespace rondel::ops

@@ -9,22 +9,16 @@
 
 namespace rondel::ops {
 
-// Along one axis, tap t of output o reads position o·stride + t·dilation - pad_front of an input
-// whose elements are `spacing` apart, with zeros between. Spacing is above 1 only when transposed.
-struct WindowAxis {
+// A window on an input of some length.
+struct WindowAxis : ir::WindowForm {
   Index input = 1;
   Index output = 1;
-  Index taps = 1;
-  Index stride = 1;
-  Index dilation = 1;
-  Index spacing = 1;
-  Index pad_front = 0;
-  Index pad_back = 0;
 
-  [[nodiscard]] Index span() const noexcept { return (taps - 1) * dilation + 1; }
   // The outputs whose tap t falls within the input, when spacing is 1.
   [[nodiscard]] Range outputs_inside(Index tap) const noexcept;
-  // The taps of output `at` that fall in [low, high) of the input, likewise.
+  // The inputs that tap t reads for some output, when the stride is 1.
+  [[nodiscard]] Range inputs_read(Index tap) const noexcept;
+  // The taps of output `at` that fall in [low, high) of the input, when spacing is 1.
   [[nodiscard]] Range taps_within(Index at, Index low, Index high) const noexcept;
 };
 
@@ -33,5 +27,11 @@ using Window = std::array<WindowAxis, 2>;
 
 // One for each spatial axis.
 using WindowAxes = std::vector<WindowAxis>;
+
+// The window with the extents that a node's first input and its output have.
+[[nodiscard]] Window sized_for(Window window, const Signature& node);
+// along() for a window over the axes of its first input that follow the images and the channels.
+[[nodiscard]] AxisUse along_window(const Signature& node, int input, Index axis,
+                                   std::span<const WindowAxis> axes);
 
 }  // namespace rondel::ops

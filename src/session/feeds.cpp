@@ -73,22 +73,13 @@ void bind_random_key(const ir::Model& model, Arguments& arguments, std::vector<I
                       std::span(storage).first(2).last(frames ? 2 : 1), keys.data()};
 }
 
-Inputs inputs_from(const Arguments& arguments) {
-  Inputs inputs(arguments.size());
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (const auto& fed = arguments[i])
-      inputs[i] = Tensor::borrow(fed->dtype, type_of_buffer(*fed).shape, fed->data);
-  }
-  return inputs;
-}
-
-Inputs bind_feeds(const ir::Model& model, const NamedTensors& feeds) {
+Arguments bind_feeds(const ir::Model& model, const NamedTensors& feeds) {
   std::vector<InputBuffer> buffers;
   buffers.reserve(feeds.size());
   for (const auto& [name, tensor] : feeds) buffers.push_back(buffer_of(name, tensor));
   Arguments arguments;
   bind_arguments(model, buffers, arguments);
-  return inputs_from(arguments);
+  return arguments;
 }
 
 }  // namespace rondel::runtime

@@ -13,13 +13,6 @@
 
 namespace rondel::runtime {
 
-// Like Inputs, but it owns nothing, so filling it a second time allocates nothing.
-using Arguments = std::vector<std::optional<InputBuffer>>;
-
-[[nodiscard]] inline InputBuffer buffer_of(std::string_view name, const Tensor& tensor) noexcept {
-  return {name, tensor.dtype(), tensor.shape(), tensor.bytes().data()};
-}
-
 template <class Void>
 [[nodiscard]] TensorType type_of_buffer(const NamedBuffer<Void>& buffer) {
   return {buffer.dtype, Shape(buffer.shape.begin(), buffer.shape.end())};
@@ -48,10 +41,7 @@ void bind_arguments(const ir::Model& model, std::span<const InputBuffer> feeds,
 void bind_random_key(const ir::Model& model, Arguments& arguments, std::vector<Index>& storage,
                      std::optional<Index> frames = {});
 
-// The tensors borrow the arguments' elements.
-[[nodiscard]] Inputs inputs_from(const Arguments& arguments);
-
-// Both of those, for a call that need not be quick.
-[[nodiscard]] Inputs bind_feeds(const ir::Model& model, const NamedTensors& feeds);
+// As bind_arguments(), for a call that need not be quick. The arguments point into the feeds.
+[[nodiscard]] Arguments bind_feeds(const ir::Model& model, const NamedTensors& feeds);
 
 }  // namespace rondel::runtime

@@ -73,7 +73,7 @@ Tape Session::record(const NamedTensors& feeds, const std::vector<std::string>& 
   runtime::bind_arguments(trainer->engine->model(), buffers, workspace.arguments);
   std::vector<Index> random_key;
   runtime::bind_random_key(trainer->engine->model(), workspace.arguments, random_key);
-  recording->plan = workspace.route({}, watch.context())->plan;
+  recording->plan = workspace.plan_for({}, watch.context())->plan;
   workspace.clear_results(*recording->plan);
   for (int output = 0; const std::string& name : question.outputs)
     recording->outputs.emplace(name, workspace.new_result(*recording->plan, output++));
@@ -122,7 +122,7 @@ NamedTensors Tape::gradients(const NamedTensors& output_gradients,
     workspace->arguments.emplace_back(runtime::buffer_of(name, given[name]));
   }
   std::vector<Tensor> results =
-      workspace->run_to_tensors(*recording_->plan->backward, watch.context());
+      workspace->run_to_tensors(*recording_->plan->source->backward, watch.context());
   NamedTensors named;
   for (std::size_t i = 0; i < results.size(); ++i)
     named.emplace(trainer.question.wrt[i], std::move(results[i]));

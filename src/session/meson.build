@@ -4,6 +4,7 @@ session_dep = declare_dependency(
     'session',
     'calibration.cpp',
     'calibration_samples.cpp',
+    'chunked_run.cpp',
     'engine.cpp',
     'feeds.cpp',
     'gradients.cpp',

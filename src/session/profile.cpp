@@ -27,10 +27,13 @@ using ProfileClock = std::chrono::steady_clock;
 class Profiler {
  public:
   Profiler(const runtime::Engine& engine, const NamedTensors& feeds)
-      : engine_(engine), inputs_(runtime::bind_feeds(engine.model(), feeds)) {
+      : engine_(engine),
+        arguments_(runtime::bind_feeds(engine.model(), feeds)),
+        runner_(engine.target().threads) {
     for (int round = 0; round < kProfiledRounds; ++round) {
       const ProfileClock::time_point start = ProfileClock::now();
-      plan_ = engine.resolve(request_.emplace(runtime::PlanRequest{inputs_}));
+      plan_ = engine.planner().resolve(
+          request_.emplace(runtime::PlanRequest{arguments_, &engine.model()}), runner_);
       const std::chrono::duration<double, std::nano> taken = ProfileClock::now() - start;
       probes_ns_ = request_->answers.empty() ? 0 : std::min(probes_ns_, taken.count());
     }
@@ -40,8 +43,9 @@ class Profiler {
     ops::Target target = engine_.target();
     target.threads = threads;
     const FlushDenormals mode;
-    runtime::Plan plan =
-        *runtime::make_plan(engine_.model(), request_.value(), target, engine_.preferences());
+    runtime::Plan plan = *runtime::bind_plan(
+        runtime::make_plan(request_.value(), target, engine_.planner().preferences()),
+        plan_->lengths, target.limits);
     plan.loop_results = plan_->loop_results;
     plan_ = std::make_shared<const runtime::Plan>(std::move(plan));
   }
@@ -50,7 +54,7 @@ class Profiler {
     const auto by_operator = fastest(Recorder::Mode::kOperators);
     const runtime::Simulation simulation(plan_->program, *by_operator,
                                          *fastest(Recorder::Mode::kTasks));
-    Profile profile{runtime::report_on(plan_->program),
+    Profile profile{runtime::report_on(*plan_),
                     {},
                     probes_ns_ + simulation.work_ns(),
                     probes_ns_ + simulation.critical_path_ns(),
@@ -84,7 +88,7 @@ class Profiler {
       auto recorder = std::make_unique<Recorder>(plan_->program, mode);
       const ops::RunContext context{.recorder = recorder.get()};
       const auto start = ProfileClock::now();
-      (void)engine_.execute(*plan_, inputs_, &context);
+      (void)runner_.run_to_tensors(*plan_, arguments_, &context);
       if (const auto taken = ProfileClock::now() - start; taken < least) {
         least = taken;
         best = std::move(recorder);
@@ -107,7 +111,8 @@ class Profiler {
   }
 
   const runtime::Engine& engine_;
-  runtime::Inputs inputs_;
+  runtime::Arguments arguments_;
+  mutable runtime::PlanRunner runner_;
   std::optional<runtime::PlanRequest> request_;
   std::shared_ptr<const runtime::Plan> plan_;
   double probes_ns_ = std::numeric_limits<double>::infinity();
@@ -122,7 +127,7 @@ Profile Session::profile(const NamedTensors& feeds) const {
 Profile Session::simulate(const NamedTensors& feeds, int cores) const {
   if (cores < 1 || cores > sched::kMaxThreads)
     fail(ErrorCode::kInvalidArgument, "expected 1 to {} cores, got {}", sched::kMaxThreads, cores);
-  const int threads = engine()->preferences().strategy == Strategy::kSerial ? 1 : cores;
+  const int threads = engine()->planner().preferences().strategy == Strategy::kSerial ? 1 : cores;
   Profiler profiler(*engine(), feeds);
   profiler.plan_for(threads);
   return profiler.run(threads, true);

@@ -45,10 +45,11 @@ class FrameStack {
     }
   }
 
-  // Whether every frame would give the route's probes the same answers.
-  [[nodiscard]] bool keeps_to(const CachedPlan& route) {
-    return std::ranges::all_of(route.probes, [&](const Probe& probe) {
-      return std::ranges::all_of(probe.plan->inputs, [&](int input) { return is_uniform(input); });
+  // Whether every frame would give the plan's probes the same answers.
+  [[nodiscard]] bool keeps_to(const CachedPlan& cached) {
+    return std::ranges::all_of(cached.probes, [&](const Probe& probe) {
+      return std::ranges::all_of(probe.plan->source->inputs,
+                                 [&](int input) { return is_uniform(input); });
     });
   }
 
@@ -104,12 +105,11 @@ NamedTensors push_frames(StreamCore& core, Workspace& workspace, const ops::RunC
     const auto single = state.attach(spec, workspace, context);
     place_outputs(spec, *single->plan, frame, stack.frames(), outputs, results);
     if (stack.frames() == 0) return outputs;
-    const bool is_steady =
-        !spec.is_sequence() || (state.types() && *state.types() == *single->states);
-    const Index count = is_steady && stack.keeps_to(*single) ? stack.frames() - frame : 1;
-    const auto route = count > 1 ? workspace.route({&spec, count}, context) : single;
+    const Index count =
+        single->keeps_shapes && stack.keeps_to(*single) ? stack.frames() - frame : 1;
+    const auto cached = count > 1 ? workspace.plan_for({&spec, count}, context) : single;
     workspace.results = results;
-    workspace.run(*route->plan, context);
+    workspace.run(*cached->plan, context);
     state.advance(spec, single->states, workspace.results);
     frame += count;
   } while (frame < stack.frames());

@@ -31,7 +31,7 @@ Index tile_size_for(Index streams) {
 struct Push {
   StreamCore* core;
   Arguments arguments;
-  std::shared_ptr<const CachedPlan> route;
+  std::shared_ptr<const CachedPlan> cached;
   std::vector<std::byte*> results;
 };
 
@@ -47,10 +47,10 @@ void run_tile(const Engine& engine, const Plan& plan, Index size, std::span<Push
     return type_of_buffer(*workspace->arguments[input]).bytes();
   };
   Index total_bytes = 0;
-  for (const int input : plan.inputs)
+  for (const int input : plan.source->inputs)
     total_bytes += round_up(size * bytes_of(input), kCacheLineBytes);
   std::byte* rows = workspace->staging.reserve(total_bytes);
-  for (const int input : plan.inputs) {
+  for (const int input : plan.source->inputs) {
     const Index bytes = bytes_of(input);
     for (Index row = 0; row < size; ++row) {
       const Push& push = *pushes[std::min(row, std::ssize(pushes) - 1)];
@@ -73,22 +73,22 @@ void run_tile(const Engine& engine, const Plan& plan, Index size, std::span<Push
 void run_group(const Engine& engine, const Group& group, Workspace& workspace,
                const ops::RunContext* context) {
   const Index count = std::ssize(group);
-  const double push_ns = group[0]->route->plan->program.arrangement().one_thread_ns;
+  const double push_ns = group[0]->cached->plan->program.arrangement().one_thread_ns;
   const int parts =
       ops::cost::parts_for(push_ns * static_cast<double>(count),
                            std::min<Index>(engine.target().threads, count / kSmallestSharedTile));
   const Index size = tile_size_for(ceil_div(count, round_up(ceil_div(count, kLargestTile), parts)));
   workspace.arguments = group[0]->arguments;
-  const auto route = size == 1
-                         ? group[0]->route
-                         : workspace.route({&group[0]->core->spec, {}, size, parts > 1}, context);
+  const auto cached =
+      size == 1 ? group[0]->cached
+                : workspace.plan_for({&group[0]->core->spec, {}, size, parts > 1}, context);
 
   std::vector<std::exception_ptr> errors(parts);
   sched::run_parts(parts, [&](int part) {
     try {
       const Range share = share_of(count, part, parts, size);
       for (Index first = share.begin; first < share.end; first += size) {
-        run_tile(engine, *route->plan, size,
+        run_tile(engine, *cached->plan, size,
                  std::span(group).subspan(first, std::min(size, share.end - first)),
                  parts > 1 ? 1 : 0, context);
       }
@@ -124,7 +124,7 @@ void place_states(std::vector<Push>& pushes, Arena& staging) {
     for (Push& push : pushes) {
       for (std::size_t i = 0; i < push.results.size(); ++i) {
         if (push.results[i] == nullptr)
-          visit(push.results[i], push.route->plan->output_types[i].bytes());
+          visit(push.results[i], push.cached->plan->output_types[i].bytes());
       }
     }
   };
@@ -155,10 +155,10 @@ std::vector<NamedTensors> push_streams(std::span<Stream* const> streams,
     runtime::StreamCore& core = runtime::StreamCore::of(*streams[i]);
     try {
       core.bind(*workspace, workspace->view(feeds[i]));
-      auto route = core.state.attach(core.spec, *workspace, watch.context());
-      outputs.push_back(core.new_outputs(*workspace, *route->plan));
-      runtime::Group& group = groups[{route->plan.get(), &core.spec}];
-      pushes.push_back({&core, workspace->arguments, std::move(route), workspace->results});
+      auto cached = core.state.attach(core.spec, *workspace, watch.context());
+      outputs.push_back(core.new_outputs(*workspace, *cached->plan));
+      runtime::Group& group = groups[{cached->plan.get(), &core.spec}];
+      pushes.push_back({&core, workspace->arguments, std::move(cached), workspace->results});
       group.push_back(&pushes.back());
     } catch (const Error&) {
       throw current_error(fmt::format("stream {}", i));
@@ -168,9 +168,9 @@ std::vector<NamedTensors> push_streams(std::span<Stream* const> streams,
   for (const auto& group : groups)
     runtime::run_group(engine, group.second, *workspace, watch.context());
   std::ranges::for_each(outputs, own_all_strings);
-  for (const Push& push : pushes) push.core->state.reserve(push.route->states);
+  for (const Push& push : pushes) push.core->state.reserve(push.cached->states);
   for (const Push& push : pushes)
-    push.core->state.advance(push.core->spec, push.route->states, push.results);
+    push.core->state.advance(push.core->spec, push.cached->states, push.results);
   return outputs;
 }
 

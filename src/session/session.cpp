@@ -7,6 +7,7 @@
 #include "compile/report.h"
 #include "onnx/ops/op_table.h"
 #include "onnx/save.h"
+#include "session/chunked_run.h"
 #include "session/engine.h"
 #include "session/feeds.h"
 #include "session/stream_core.h"
@@ -29,9 +30,9 @@ const std::shared_ptr<const runtime::Engine>& Session::engine() const {
 }
 
 PlanReport Session::explain(const NamedTensors& feeds) const {
-  const runtime::Inputs inputs = runtime::bind_feeds(engine()->model(), feeds);
-  runtime::PlanRequest request{inputs};
-  return runtime::report_on(engine()->resolve(request)->program);
+  const auto workspace = engine()->lease_workspace();
+  runtime::bind_arguments(engine()->model(), workspace->view(feeds), workspace->arguments);
+  return runtime::report_on(*workspace->plan_for({}, nullptr)->plan);
 }
 
 const std::vector<TensorInfo>& Session::get_inputs() const noexcept {
@@ -57,23 +58,21 @@ std::vector<Tensor> Session::run(const std::vector<std::string>& output_names,
   runtime::bind_arguments(engine()->model(), workspace->view(feeds), workspace->arguments);
   std::vector<Index> random_key;
   runtime::bind_random_key(engine()->model(), workspace->arguments, random_key);
-  const std::shared_ptr<const runtime::CachedPlan> route = workspace->route({}, watch.context());
-  const runtime::Plan& plan = *route->plan;
-  std::vector<Tensor> outputs;
-  if (output_names.empty()) {
-    outputs = workspace->run_to_tensors(plan, watch.context());
-    std::ranges::for_each(outputs, own_strings);
-    return outputs;
-  }
+  const std::shared_ptr<const runtime::CachedPlan> cached =
+      workspace->plan_for({}, watch.context());
+  const runtime::Plan& plan = *cached->plan;
 
-  outputs.reserve(output_names.size());
+  std::vector<Tensor> outputs;
+  outputs.reserve(std::max(output_names.size(), plan.output_types.size()));
   workspace->clear_results(plan);
+  for (int i = 0; output_names.empty() && i < std::ssize(plan.output_types); ++i)
+    outputs.push_back(workspace->new_result(plan, i));
   for (const std::string& name : output_names) {
     const auto first = std::ranges::find(output_names, name) - output_names.begin();
     outputs.push_back(first < std::ssize(outputs) ? outputs[first]
                                                   : workspace->new_result(plan, place_of(name)));
   }
-  workspace->run(plan, watch.context());
+  runtime::run_in_bounded_memory(*engine(), plan, *workspace, watch.context());
   std::ranges::for_each(outputs, own_strings);
   return outputs;
 }
@@ -95,7 +94,8 @@ void Session::run_async(NamedTensors feeds, RunCallback done, RunOptions options
 
 Stream Session::stream() const {
   return Stream(std::make_unique<runtime::StreamCore>(
-      engine(), engine()->stream_specs().inferred(*engine())));
+      engine(),
+      engine()->stream_specs().inferred(*engine(), weight_set_->shared().model.contents())));
 }
 
 Stream Session::stream(const StatePairs& states) const {

@@ -37,11 +37,11 @@ void rehearse(const StreamCore& core, StreamState trial, Workspace& workspace,
     }
     if (trial.types()) seen.push_back(*trial.types());
     core.bind(workspace, feeds);
-    const auto route = trial.attach(core.spec, workspace, nullptr);
-    workspace.clear_results(*route->plan);
-    workspace.run(*route->plan, nullptr);
-    trial.advance(core.spec, route->states, workspace.results);
-    real.reserve(route->states);
+    const auto cached = trial.attach(core.spec, workspace, nullptr);
+    workspace.clear_results(*cached->plan);
+    workspace.run(*cached->plan, nullptr);
+    trial.advance(core.spec, cached->states, workspace.results);
+    real.reserve(cached->states);
   } while (std::ranges::count(seen, *trial.types()) == 0);
 }
 
@@ -65,11 +65,11 @@ NamedTensors Stream::push(const NamedTensors& feeds, const RunOptions& options) 
   StreamCore& core = *core_;
   return with_workspace(core, [&](Workspace& workspace) {
     core.bind(workspace, workspace.view(feeds));
-    const auto route = core.state.attach(core.spec, workspace, watch.context());
-    NamedTensors outputs = core.new_outputs(workspace, *route->plan);
-    workspace.run(*route->plan, watch.context());
+    const auto cached = core.state.attach(core.spec, workspace, watch.context());
+    NamedTensors outputs = core.new_outputs(workspace, *cached->plan);
+    workspace.run(*cached->plan, watch.context());
     own_all_strings(outputs);
-    core.state.advance(core.spec, route->states, workspace.results);
+    core.state.advance(core.spec, cached->states, workspace.results);
     return outputs;
   });
 }
@@ -86,10 +86,10 @@ std::map<std::string, TensorType> Stream::prepare(std::span<const InputBuffer> f
   rehearse(core, {}, workspace, feeds, core.state);
   if (core.state.types()) rehearse(core, core.state, workspace, feeds, core.state);
   core.bind(workspace, feeds);
-  const auto route = core.state.attach(core.spec, workspace, nullptr);
+  const auto cached = core.state.attach(core.spec, workspace, nullptr);
   std::map<std::string, TensorType> types;
   for (const int output : core.spec.visible_outputs)
-    types[core.spec.model.outputs[output].name] = route->plan->output_types[output];
+    types[core.spec.model.outputs[output].name] = cached->plan->output_types[output];
   return types;
 }
 
@@ -100,8 +100,8 @@ void Stream::push_into(std::span<const InputBuffer> feeds, std::span<const Outpu
   };
   with_workspace(core, [&](Workspace& workspace) {
     core.bind(workspace, feeds);
-    const auto route = core.state.attach(core.spec, workspace, nullptr);
-    const runtime::Plan& plan = *route->plan;
+    const auto cached = core.state.attach(core.spec, workspace, nullptr);
+    const runtime::Plan& plan = *cached->plan;
     for (const OutputBuffer& output : outputs) {
       if (const TensorType& type = plan.output_types[place_of(output)];
           !runtime::has_type(output, type)) {
@@ -113,7 +113,7 @@ void Stream::push_into(std::span<const InputBuffer> feeds, std::span<const Outpu
     // By way of the workspace, so that a failure writes nothing and a buffer may be a feed too.
     workspace.clear_results(plan);
     workspace.run(plan, nullptr);
-    core.state.advance(core.spec, route->states, workspace.results);
+    core.state.advance(core.spec, cached->states, workspace.results);
     for (const OutputBuffer& output : outputs) {
       const int place = place_of(output);
       std::copy_n(workspace.results[place], plan.output_types[place].bytes(),

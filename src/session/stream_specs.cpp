@@ -9,6 +9,7 @@
 #include "rondel/model.h"
 #include "session/engine.h"
 #include "streaming/sequence_model.h"
+#include "streaming/state_pairs.h"
 
 namespace rondel::runtime {
 namespace {
@@ -25,39 +26,17 @@ StreamSpec spec_with_pairs(const ir::Model& model, const StatePairs& names) {
   return spec;
 }
 
-// The guess stands unless an input that it leaves out could be a state too, or could take the place
-// of one. The first input that it leaves out is the signal.
-StatePairs infer_pairs(const ir::Model& model) {
-  StatePairs guess =
-      Model(ir::Model{{}, model.inputs, model.defaults, model.outputs}).likely_states();
-  const auto is_claimed = [&](const TensorInfo& output) {
-    return std::ranges::any_of(guess, [&](const auto& pair) { return pair.second == output.name; });
-  };
-  bool in_doubt = !guess.empty() && guess.size() == model.outputs.size();
-  bool past_signal = false;
-  std::vector<std::string> candidates;
-  for (const TensorInfo& input : model.required_inputs()) {
-    const bool is_guessed = guess.contains(input.name);
-    if (!is_guessed && !std::exchange(past_signal, true)) continue;
-    std::vector<std::string> feeders;
-    for (const TensorInfo& output : model.outputs) {
-      if (!input.shape || !ir::could_feed(output, input)) continue;
-      feeders.push_back(output.name);
-      // An output that declares no shape could feed anything, which is no sign that it does.
-      in_doubt |= !is_guessed && (output.shape || model.outputs.size() > 1) &&
-                  (!is_claimed(output) || describe_type(output) == describe_type(input));
-    }
-    if (!feeders.empty())
-      candidates.push_back(
-          fmt::format("{} could be fed by {}", quote(input.name), quote_all(feeders)));
-  }
-  if (in_doubt) {
+StatePairs infer_pairs(const ir::Model& imported, const Engine& engine) {
+  InferredStates inferred = infer_states(imported);
+  if (!inferred.doubt.empty()) {
     fail(ErrorCode::kInvalidArgument,
          "cannot tell which inputs are state: {}. Name the pairs, or give an empty list of them if "
          "the model takes whole sequences",
-         fmt::to_string(fmt::join(candidates, "; ")));
+         inferred.doubt);
   }
-  return guess;
+  if (!inferred.pairs.empty())
+    check_states_hold_all_memory(engine.model(), inferred.pairs, engine.target());
+  return std::move(inferred.pairs);
 }
 
 void check_streamable(const ir::Model& model, bool takes_whole_sequences) {
@@ -96,9 +75,9 @@ const StreamSpec& StreamSpecs::get(const Engine& engine, const StatePairs& pairs
   return *(specs_[std::move(key)] = std::move(spec));
 }
 
-const StreamSpec& StreamSpecs::inferred(const Engine& engine) {
+const StreamSpec& StreamSpecs::inferred(const Engine& engine, const ir::Model& imported) {
   const auto lock = mutex_.lock_or_reset(specs_, inferred_, stateless_);
-  if (inferred_ == nullptr) inferred_ = &get(engine, infer_pairs(engine.model()), {});
+  if (inferred_ == nullptr) inferred_ = &get(engine, infer_pairs(imported, engine), {});
   return *inferred_;
 }
 
@@ -111,6 +90,16 @@ const StreamSpec& StreamSpecs::stateless(const Engine& engine) {
     stateless_ = std::make_unique<StreamSpec>(std::move(spec));
   }
   return *stateless_;
+}
+
+const StreamSpec* StreamSpecs::for_sequences(const Engine& engine) {
+  const auto lock = mutex_.lock_or_reset(specs_, inferred_, stateless_);
+  try {
+    if (!refuses_sequences_) return &get(engine, {}, {});
+  } catch (const Error&) {
+    refuses_sequences_ = true;
+  }
+  return nullptr;
 }
 
 }  // namespace rondel::runtime

@@ -17,14 +17,19 @@ class StreamSpecs {
   // With no pairs, for whole sequences, along axes that are found if none are given.
   [[nodiscard]] const StreamSpec& get(const Engine& engine, const StatePairs& pairs,
                                       const TimeAxes& time_axes);
-  [[nodiscard]] const StreamSpec& inferred(const Engine& engine);
   [[nodiscard]] const StreamSpec& stateless(const Engine& engine);
+  // `imported` is the engine's model as it was before back ends hid parts of it.
+  [[nodiscard]] const StreamSpec& inferred(const Engine& engine, const ir::Model& imported);
+
+  // For whole sequences, or null if the model cannot be streamed so.
+  [[nodiscard]] const StreamSpec* for_sequences(const Engine& engine);
 
  private:
   RecursiveMutex mutex_;
   std::map<std::pair<StatePairs, TimeAxes>, std::unique_ptr<const StreamSpec>> specs_;
   const StreamSpec* inferred_ = nullptr;
   std::unique_ptr<const StreamSpec> stateless_;
+  bool refuses_sequences_ = false;
 };
 
 }  // namespace rondel::runtime

@@ -20,7 +20,7 @@ void for_each_state(const std::vector<TensorType>& types, const Visitor& visit) 
   for (std::size_t i = 0; i < types.size(); offset += padded_bytes(types[i++])) visit(i, offset);
 }
 
-StateTypes declared_types(const StreamSpec& spec, Index free_extent) {
+std::vector<TensorType> declared_types(const StreamSpec& spec, Index free_extent) {
   std::vector<TensorType> types;
   for (const StatePair& pair : spec.pairs) {
     const TensorInfo& info = spec.model.inputs[pair.input];
@@ -29,7 +29,36 @@ StateTypes declared_types(const StreamSpec& spec, Index free_extent) {
       type.shape.push_back(dimension.extent.value_or(free_extent));
     (void)byte_size(type.dtype, type.shape);  // Refuses a shape that is over a limit.
   }
-  return std::make_shared<const std::vector<TensorType>>(std::move(types));
+  return types;
+}
+
+[[noreturn]] void refuse_state(const StreamSpec& spec, const CachedPlan& cached,
+                               std::size_t state) {
+  fail(ErrorCode::kInvalidInput, "state {}: expected output {} to be {} like it, got {}",
+       quote(spec.model.inputs[spec.pairs[state].input].name),
+       quote(spec.model.outputs[spec.pairs[state].output].name),
+       to_string(cached.given_states[state]), to_string((*cached.states)[state]));
+}
+
+// Throws Error unless the model could take the states that it gives.
+void check_states_fit(const StreamSpec& spec, const CachedPlan& cached) {
+  for (std::size_t i = 0; i < spec.pairs.size(); ++i) {
+    const TensorType& next = (*cached.states)[i];
+    if (!fits(spec.model.inputs[spec.pairs[i].input], next.dtype, next.shape))
+      refuse_state(spec, cached, i);
+  }
+}
+
+// `second` is the plan of a stream's second push, and `start` the types before its first.
+void empty_growing_axes(const StreamSpec& spec, const CachedPlan& second,
+                        std::vector<TensorType>& start) {
+  check_states_fit(spec, second);
+  for (std::size_t i = 0; i < start.size(); ++i) {
+    for (Index axis = 0; axis < start[i].rank(); ++axis) {
+      if ((*second.states)[i].shape[axis] > second.given_states[i].shape[axis])
+        start[i].shape[axis] = 0;
+    }
+  }
 }
 
 std::string describe_pairs(const std::vector<Snapshot::State>& states) {
@@ -94,62 +123,83 @@ std::vector<Snapshot::State> StreamState::entries(const StreamSpec& spec) const 
   return states;
 }
 
-std::shared_ptr<const CachedPlan> StreamState::route_with(const std::vector<TensorType>& types,
-                                                          const StreamSpec& spec,
-                                                          Workspace& workspace,
-                                                          const ops::RunContext* context) const {
+std::shared_ptr<const CachedPlan> StreamState::plan_with(const std::vector<TensorType>& types,
+                                                         const StreamSpec& spec,
+                                                         Workspace& workspace,
+                                                         const ops::RunContext* context) const {
   for_each_state(types, [&](std::size_t i, Index offset) {
     workspace.arguments[spec.pairs[i].input] = {
         {}, types[i].dtype, types[i].shape, bytes_.data() + offset};
   });
-  std::shared_ptr<const CachedPlan> route = workspace.route({&spec}, context);
-  for (std::size_t i = 0; i < types.size() && !spec.is_sequence(); ++i) {
-    if ((*route->states)[i] == types[i]) continue;
-    fail(ErrorCode::kInvalidInput, "state {}: expected output {} to be {} like it, got {}",
-         quote(spec.model.inputs[spec.pairs[i].input].name),
-         quote(spec.model.outputs[spec.pairs[i].output].name), to_string(types[i]),
-         to_string((*route->states)[i]));
-  }
-  return route;
+  return workspace.plan_for({&spec}, context);
 }
 
-// A state's free dimension is the batch, but files do not say which input axis that is. The first
-// of the inputs' extents with which the model gives its states back unchanged in shape is taken.
-StateTypes StreamState::find_start(const StreamSpec& spec, Workspace& workspace,
-                                   const ops::RunContext* context) {
-  if (const auto known = workspace.recall({&spec})) return known->states;
+std::shared_ptr<const CachedPlan> StreamState::plan_with_zeros(const std::vector<TensorType>& types,
+                                                               const StreamSpec& spec,
+                                                               Workspace& workspace,
+                                                               const ops::RunContext* context) {
+  bytes_.assign(block_bytes(types), std::byte{0});
+  std::shared_ptr<const CachedPlan> cached = plan_with(types, spec, workspace, context);
+  // These shapes last for as long as the caller holds the plan.
+  for (std::size_t i = 0; i < types.size(); ++i)
+    workspace.arguments[spec.pairs[i].input]->shape = cached->given_states[i].shape;
+  return cached;
+}
+
+// Files do not say which input axis a state's free dimension follows. The first of the inputs'
+// extents with which the model gives its states back unchanged in shape is taken. Failing that, the
+// first that it takes at all is, and an axis that grows with every push starts empty.
+std::shared_ptr<const CachedPlan> StreamState::find_start(const StreamSpec& spec,
+                                                          Workspace& workspace,
+                                                          const ops::RunContext* context) {
+  if (auto known = workspace.recall({&spec})) return known;
   const Arguments feeds = workspace.arguments;
   Shape candidates{1};
   for (const auto& feed : feeds) {
     if (feed) candidates.insert(candidates.end(), feed->shape.begin(), feed->shape.end());
   }
+  CachedPlan start;
   std::exception_ptr first_error;
-  for (const Index extent : candidates) {
+  for (auto extent = candidates.begin(); extent != candidates.end() && !start.keeps_shapes;
+       ++extent) {
     try {
-      StateTypes types = declared_types(spec, extent);
-      bytes_ = std::vector<std::byte>(block_bytes(*types));
-      (void)route_with(*types, spec, workspace, context);
-      workspace.arguments = feeds;
-      return workspace.remember({&spec}, {.key = {}, .states = std::move(types)})->states;
+      StreamState trial;
+      std::vector<TensorType> types = declared_types(spec, *extent);
+      const auto first = trial.plan_with_zeros(types, spec, workspace, context);
+      if (!first->keeps_shapes && start.states) continue;
+      check_states_fit(spec, *first);
+      if (!first->keeps_shapes)
+        empty_growing_axes(spec, *trial.plan_with_zeros(*first->states, spec, workspace, context),
+                           types);
+      start.states = std::make_shared<const std::vector<TensorType>>(std::move(types));
+      start.keeps_shapes = first->keeps_shapes;
     } catch (const Error& error) {
       if (error.code() == ErrorCode::kCancelled || error.code() == ErrorCode::kTimedOut) throw;
       if (!first_error) first_error = std::current_exception();
     }
   }
-  std::rethrow_exception(first_error);
+  workspace.arguments = feeds;
+  if (!start.states) std::rethrow_exception(first_error);
+  return workspace.remember({&spec}, std::move(start));
 }
 
 std::shared_ptr<const CachedPlan> StreamState::attach(const StreamSpec& spec, Workspace& workspace,
                                                       const ops::RunContext* context) {
-  if (types_) return route_with(*types_, spec, workspace, context);
-  if (spec.is_sequence()) return workspace.route({&spec}, context);
-  const StateTypes start = find_start(spec, workspace, context);
-  bytes_.assign(block_bytes(*start), std::byte{0});
-  std::shared_ptr<const CachedPlan> route = route_with(*start, spec, workspace, context);
-  // The route's types are equal to those of `start`, and last as long as the caller holds it.
-  for (std::size_t i = 0; i < spec.pairs.size(); ++i)
-    workspace.arguments[spec.pairs[i].input]->shape = (*route->states)[i].shape;
-  return route;
+  if (!types_) {
+    return spec.is_sequence() ? workspace.plan_for({&spec}, context)
+                              : plan_with_zeros(*find_start(spec, workspace, context)->states, spec,
+                                                workspace, context);
+  }
+  std::shared_ptr<const CachedPlan> cached = plan_with(*types_, spec, workspace, context);
+  if (cached->keeps_shapes || spec.is_sequence()) return cached;
+  check_states_fit(spec, *cached);
+  // Where a new stream would keep its shapes, they only change because the batch has.
+  for (const StatePair& pair : spec.pairs) workspace.arguments[pair.input].reset();
+  if (find_start(spec, workspace, context)->keeps_shapes) {
+    refuse_state(spec, *cached,
+                 std::ranges::mismatch(*types_, *cached->states).in1 - types_->begin());
+  }
+  return plan_with(*types_, spec, workspace, context);
 }
 
 void StreamState::advance(const StreamSpec& spec, const StateTypes& types,

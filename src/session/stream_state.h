@@ -22,8 +22,8 @@ class StreamState {
   [[nodiscard]] const StateTypes& types() const noexcept { return types_; }
   void reset() noexcept { types_.reset(); }
 
-  // Adds the states to a workspace whose arguments are a push's feeds, and finds the push's route.
-  // Throws Error if the model would not give them back in the same shapes, where it has to.
+  // Adds the states to a workspace whose arguments are a push's feeds, and finds the push's plan.
+  // Throws Error if the model could not take the states that it gives, or the batch has changed.
   [[nodiscard]] std::shared_ptr<const CachedPlan> attach(const StreamSpec& spec,
                                                          Workspace& workspace,
                                                          const ops::RunContext* context);
@@ -37,12 +37,17 @@ class StreamState {
   [[nodiscard]] static Index block_bytes(const std::vector<TensorType>& types) noexcept;
 
  private:
-  [[nodiscard]] std::shared_ptr<const CachedPlan> route_with(const std::vector<TensorType>& types,
-                                                             const StreamSpec& spec,
-                                                             Workspace& workspace,
-                                                             const ops::RunContext* context) const;
-  [[nodiscard]] StateTypes find_start(const StreamSpec& spec, Workspace& workspace,
-                                      const ops::RunContext* context);
+  [[nodiscard]] std::shared_ptr<const CachedPlan> plan_with(const std::vector<TensorType>& types,
+                                                            const StreamSpec& spec,
+                                                            Workspace& workspace,
+                                                            const ops::RunContext* context) const;
+  [[nodiscard]] std::shared_ptr<const CachedPlan> plan_with_zeros(
+      const std::vector<TensorType>& types, const StreamSpec& spec, Workspace& workspace,
+      const ops::RunContext* context);
+  // It has no plan, only the types of the states before the first push with these feeds.
+  [[nodiscard]] static std::shared_ptr<const CachedPlan> find_start(const StreamSpec& spec,
+                                                                    Workspace& workspace,
+                                                                    const ops::RunContext* context);
 
   std::vector<std::byte> bytes_;  // First, so that an assignment that throws has changed nothing.
   StateTypes types_;

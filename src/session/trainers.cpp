@@ -66,8 +66,7 @@ std::shared_ptr<const Trainer> make_trainer(const WeightSet& weight_set,
                                .limits = given.limits,
                                .seed = given.seed};
   const auto no_fingerprint = [] { return std::uint64_t{0}; };
-  trainer->engine =
-      std::make_unique<Engine>(std::move(model), options, no_fingerprint, std::move(spec));
+  trainer->engine = std::make_unique<Engine>(std::move(model), options, no_fingerprint, spec);
   return trainer;
 }
 

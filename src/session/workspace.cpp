@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/flush_denormals.h"
 #include "session/engine.h"
 
 namespace rondel::runtime {
+
+Workspace::Workspace(const Engine& engine, std::size_t capacity)
+    : PlanRunner(engine.target().threads), engine_(engine), capacity_(capacity) {}
 
 std::span<const InputBuffer> Workspace::view(const NamedTensors& feeds) {
   viewed_.clear();
@@ -14,37 +16,37 @@ std::span<const InputBuffer> Workspace::view(const NamedTensors& feeds) {
   return viewed_;
 }
 
-Workspace::Routes::iterator Workspace::find(const CallForm& form) {
+Workspace::Recent::iterator Workspace::find(const CallForm& form) {
   key_.assign({reinterpret_cast<Index>(form.stream), form.frames.value_or(-1),
                form.streams.value_or(-1), form.on_one_thread ? 1 : 0});
   for (const auto& argument : arguments) {
     key_.push_back(argument ? std::ssize(argument->shape) : -1);
     if (argument) key_.insert(key_.end(), argument->shape.begin(), argument->shape.end());
   }
-  return std::ranges::find_if(routes_, [&](const auto& route) { return route->key == key_; });
+  return std::ranges::find_if(recent_, [&](const auto& cached) { return cached->key == key_; });
 }
 
 std::shared_ptr<const CachedPlan> Workspace::recall(const CallForm& form) {
   const auto found = find(form);
-  if (found == routes_.end()) return nullptr;
-  std::rotate(routes_.begin(), found, found + 1);
-  return routes_[0];
+  if (found == recent_.end()) return nullptr;
+  std::rotate(recent_.begin(), found, found + 1);
+  return recent_[0];
 }
 
-std::shared_ptr<const CachedPlan> Workspace::remember(const CallForm& form, CachedPlan route) {
-  if (const auto old = find(form); old != routes_.end()) routes_.erase(old);
-  if (routes_.size() == max_routes_) routes_.pop_back();
-  route.key = key_;
-  return *routes_.insert(routes_.begin(), std::make_shared<const CachedPlan>(std::move(route)));
+std::shared_ptr<const CachedPlan> Workspace::remember(const CallForm& form, CachedPlan cached) {
+  if (const auto old = find(form); old != recent_.end()) recent_.erase(old);
+  if (recent_.size() == capacity_) recent_.pop_back();
+  cached.key = key_;
+  return *recent_.insert(recent_.begin(), std::make_shared<const CachedPlan>(std::move(cached)));
 }
 
-std::shared_ptr<const CachedPlan> Workspace::route(const CallForm& form,
-                                                   const ops::RunContext* context) {
+std::shared_ptr<const CachedPlan> Workspace::plan_for(const CallForm& form,
+                                                      const ops::RunContext* context) {
   std::shared_ptr<const CachedPlan> known = recall(form);
-  // A route through a loop holds that loop's results, so it serves one call.
-  const auto runs_a_loop = [](const Probe& probe) { return probe.plan->loop != nullptr; };
+  // A plan through a loop holds that loop's results, so it serves one call.
+  const auto runs_a_loop = [](const Probe& probe) { return probe.plan->source->loop != nullptr; };
   if (!known || std::ranges::any_of(known->probes, runs_a_loop))
-    return remember(form, make_route(form, {}, context));
+    return remember(form, resolve(form, {}, context));
   for (auto probe = known->probes.begin(); probe != known->probes.end(); ++probe) {
     clear_results(*probe->plan);
     run(*probe->plan, context);
@@ -53,75 +55,36 @@ std::shared_ptr<const CachedPlan> Workspace::route(const CallForm& form,
     if (std::ranges::equal(answer, old.bytes())) continue;
     std::vector<Probe> probes(known->probes.begin(), probe);
     probes.push_back({probe->plan, Tensor::copy_bytes(old.dtype(), old.shape(), answer)});
-    return remember(form, make_route(form, std::move(probes), context));
+    return remember(form, resolve(form, std::move(probes), context));
   }
   return known;
 }
 
-CachedPlan Workspace::make_route(const CallForm& form, std::vector<Probe> probes,
-                                 const ops::RunContext* context) const {
-  const Inputs inputs = inputs_from(arguments);
-  PlanRequest request{inputs};
+CachedPlan Workspace::resolve(const CallForm& form, std::vector<Probe> probes,
+                              const ops::RunContext* context) {
+  const bool is_rewritten = form.stream != nullptr && form.stream->is_sequence();
+  PlanRequest request{arguments, is_rewritten ? &form.stream->model : &engine_.model()};
   for (const Probe& probe : probes) request.answers.push_back(probe.answer);
-  if (form.stream != nullptr && form.stream->is_sequence()) request.rewritten = &form.stream->model;
   // A single call's plan comes first in any case, so that every form shares its probes.
-  CachedPlan route{{}, std::move(probes)};
-  route.plan = engine_.resolve(request, context, &route.probes);
-  if (form.stream == nullptr) return route;
+  CachedPlan cached{{}, std::move(probes)};
+  cached.plan = engine_.planner().resolve(request, *this, context, &cached.probes);
+  if (form.stream == nullptr) return cached;
 
   std::vector<TensorType> states;
-  for (const StatePair& pair : form.stream->pairs)
-    states.push_back(route.plan->output_types[pair.output]);
-  route.states = std::make_shared<const std::vector<TensorType>>(std::move(states));
+  for (const StatePair& pair : form.stream->pairs) {
+    if (const auto& given = arguments[pair.input])
+      cached.given_states.push_back(type_of_buffer(*given));
+    states.push_back(cached.plan->output_types[pair.output]);
+  }
+  cached.keeps_shapes = states == cached.given_states;
+  cached.states = std::make_shared<const std::vector<TensorType>>(std::move(states));
+  if (!form.frames && !form.streams) return cached;
   if (form.frames) request.states = form.stream->pairs;
   request.frames = form.frames;
   request.streams = form.streams;
   request.on_one_thread = form.on_one_thread;
-  route.plan = engine_.resolve(request);
-  return route;
-}
-
-Tensor Workspace::new_result(const Plan& plan, int output) {
-  Tensor tensor(plan.output_types[output].dtype, plan.output_types[output].shape);
-  results[output] = tensor.mutable_bytes().data();
-  return tensor;
-}
-
-void Workspace::run(const Plan& plan, const ops::RunContext* context, int threads) {
-  const auto room_for = [&](std::size_t output) {
-    return results[output] != nullptr
-               ? 0
-               : round_up(plan.output_types[output].bytes(), kCacheLineBytes);
-  };
-  Index result_bytes = 0;
-  for (std::size_t i = 0; i < results.size(); ++i) result_bytes += room_for(i);
-  std::byte* next = arena_.reserve(result_bytes + plan.program.arena_bytes());
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    if (results[i] == nullptr) results[i] = std::exchange(next, next + room_for(i));
-  }
-
-  operands_.clear();
-  // An operand's pointer is not const, but no kernel writes to an input.
-  for (const int input : plan.inputs)
-    operands_.push_back({static_cast<std::byte*>(const_cast<void*>(arguments[input]->data))});
-  for (const Tensor& result : plan.loop_results)
-    operands_.push_back({const_cast<std::byte*>(result.bytes().data())});
-  for (const int output : plan.outputs) operands_.push_back({results[output]});
-  const FlushDenormals mode;
-  plan.program.run({.inputs = operands_.data(),
-                    .outputs = operands_.data() + plan.inputs.size() + plan.loop_results.size(),
-                    .scratch = next,
-                    .threads = threads > 0 ? threads : engine_.target().threads,
-                    .context = context});
-}
-
-std::vector<Tensor> Workspace::run_to_tensors(const Plan& plan, const ops::RunContext* context) {
-  clear_results(plan);
-  std::vector<Tensor> outputs;
-  outputs.reserve(results.size());
-  for (int i = 0; i < std::ssize(results); ++i) outputs.push_back(new_result(plan, i));
-  run(plan, context);
-  return outputs;
+  cached.plan = engine_.planner().resolve(request, *this, context);
+  return cached;
 }
 
 SpareWorkspaces::~SpareWorkspaces() {

@@ -9,7 +9,6 @@
 #include <map>
 
 #include "ir/step_net.h"
-#include "primitives/fused_cell.h"
 #include "primitives/movement.h"
 
 namespace rondel::runtime {
@@ -75,15 +74,14 @@ class StreamBatcher {
   void add(const Node& node) {
     const bool varies = any_varies(node.inputs);
     for (const ValueId output : node.outputs) varies_[output] = varies;
-    const auto* cell = node.as<ops::FusedCell>();
     const auto* net = node.as<StepNet>();
-    if (varies && !(cell != nullptr ? takes_rows(node, *cell) : net != nullptr && takes_rows(*net)))
+    if (varies && !(net != nullptr ? takes_rows(*net) : takes_rows(node)))
       return loop_.push_back(&node);
     if (varies) close_loop();
     b_.origin = {node.label, node.annotation};
     Values results;
     if (varies) {
-      results = cell != nullptr ? widen_cell(node, *cell) : widen_net(node, *net);
+      results = net != nullptr ? widen_net(node, *net) : widen_rows(node);
     } else {
       Values inputs;
       std::vector<TensorType> types;
@@ -97,25 +95,36 @@ class StreamBatcher {
     }
   }
 
-  [[nodiscard]] bool takes_rows(const Node& node, const ops::FusedCell& cell) const {
-    // Any further input is a selector or a mask, which has one stream's rows.
-    return std::ssize(node.inputs) == 2 + cell.states + (cell.has_bias ? 1 : 0) &&
-           !any_varies(std::span(node.inputs).subspan(1 + cell.states));
+  [[nodiscard]] ir::AxisUse rows_of(const Node& node) const {
+    return node.as<ops::Primitive>()->along({single_, node}, 0, 0);
   }
 
-  Values widen_cell(const Node& node, const ops::FusedCell& cell) {
+  // Whether its steps follow each other, and it treats the rows of all that varies apart.
+  [[nodiscard]] bool takes_rows(const Node& node) const {
+    const auto* primitive = node.as<ops::Primitive>();
+    if (primitive == nullptr || !primitive->is_sequential()) return false;
+    const ir::AxisUse use = rows_of(node);
+    for (std::size_t i = 0; i < use.inputs.size(); ++i) {
+      if (use.inputs[i] != 0 && varies_[node.inputs[i]]) return false;
+    }
+    return use.is_independent();
+  }
+
+  Values widen_rows(const Node& node) {
+    const ir::AxisUse use = rows_of(node);
     const auto as_rows = [&](ValueId value) {
       const Shape& shape = single_.type(value).shape;
       return with_extent(shape, 0, streams_ * shape[0]);
     };
     Values inputs;
     for (const ValueId input : node.inputs) {
-      inputs.push_back(std::ssize(inputs) <= cell.states
+      inputs.push_back(use.inputs[inputs.size()] == 0
                            ? ops::reshape(b_, spread(input), as_rows(input))
                            : wide(input));
     }
     std::vector<TensorType> types;
-    for (const ValueId output : node.outputs) types.push_back({DType::kFloat32, as_rows(output)});
+    for (const ValueId output : node.outputs)
+      types.push_back({single_.type(output).dtype, as_rows(output)});
     return b_.emit(node.operation, std::move(inputs), types);
   }
 

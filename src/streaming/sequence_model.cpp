@@ -2,20 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
-
 #include "base/flush_denormals.h"
 #include "streaming/time_rules.h"
 #include "streaming/time_trace.h"
 
 namespace rondel::runtime {
 namespace {
-
-// The first that the model takes are used. Nothing is run, so length costs nothing, and it keeps a
-// value from shrinking to one item. The first pair shares no factor, which shows how strides round.
-// The second suits a model that needs a multiple of its stride, and the last one that has a limit.
-constexpr std::array<std::array<Index, 2>, 3> kSampleLengths{
-    {{46091, 92166}, {46080, 92160}, {48, 96}}};
 
 std::string describe_axes(const TimeAxes& axes) {
   std::vector<std::string> parts;
@@ -30,14 +22,14 @@ using AxisGuesses = std::vector<TimeAxes>;
 
 // Axes go together if key(dimension, axis) gives them the same text, unless that is empty.
 template <class Key>
-AxisGuesses group_axes(const ir::Model& model, const Key& key) {
+AxisGuesses group_axes(const std::vector<TensorInfo>& inputs, const Key& key) {
   std::vector<std::string> keys;
   AxisGuesses guesses;
-  for (const TensorInfo& input : model.required_inputs()) {
+  for (const TensorInfo& input : inputs) {
     for (Index axis = 0; input.shape && axis < std::ssize(*input.shape); ++axis) {
       const Dimension& dimension = (*input.shape)[axis];
       const std::string own = key(dimension, axis);
-      if (own.empty() || strcasestr(dimension.symbol.c_str(), "batch") != nullptr) continue;
+      if (own.empty()) continue;
       const std::size_t group = std::ranges::find(keys, own) - keys.begin();
       if (group == keys.size()) {
         keys.push_back(own);
@@ -51,7 +43,7 @@ AxisGuesses group_axes(const ir::Model& model, const Key& key) {
 
 // In rounds, the likeliest first. Exporters often give one dimension several names, and some fix a
 // length that the graph does not depend on.
-std::vector<AxisGuesses> guess_axes(const ir::Model& model) {
+std::vector<AxisGuesses> guess_axes(const std::vector<TensorInfo>& inputs) {
   const auto by_place = [](const Dimension& d, Index axis) {
     return d.extent ? "" : fmt::format("#{}", axis);
   };
@@ -61,7 +53,7 @@ std::vector<AxisGuesses> guess_axes(const ir::Model& model) {
   const auto fixed = [](const Dimension& d, Index axis) {
     return d.extent ? fmt::format("{} at {}", *d.extent, axis) : "";
   };
-  return {group_axes(model, by_name), group_axes(model, by_place), group_axes(model, fixed)};
+  return {group_axes(inputs, by_name), group_axes(inputs, by_place), group_axes(inputs, fixed)};
 }
 
 TimeAxes checked_axes(const ir::Model& model, TimeAxes axes) {
@@ -75,6 +67,16 @@ TimeAxes checked_axes(const ir::Model& model, TimeAxes axes) {
     if (axis < 0) axis += rank;
   }
   return axes;
+}
+
+// Throws Error if the model takes no long call along those axes.
+TimeTrace trace_with_any_batch(const ir::Model& model, const TimeAxes& axes,
+                               const StatePairs& states, const ops::Target& target) {
+  try {
+    return trace_time(model, axes, 2, states, target);  // A batch shows where it merges with time.
+  } catch (const Error&) {
+    return trace_time(model, axes, 1, states, target);
+  }
 }
 
 class AxisSearch {
@@ -91,7 +93,7 @@ class AxisSearch {
     const auto is_recurrent = [](const Found& found) { return found.trace.is_recurrent; };
     if (std::ranges::any_of(found_, is_recurrent)) {
       std::erase_if(found_, std::not_fn(is_recurrent));
-    } else if (!refusal_.empty()) {
+    } else if (!refusal_.empty() && (has_memory_ || found_.empty())) {
       fail(ErrorCode::kUnsupported, "{}", refusal_);
     }
     if (found_.size() > 1) {
@@ -116,33 +118,30 @@ class AxisSearch {
   };
 
   void attempt(const TimeAxes& axes) {
-    std::string misfit;
-    for (const auto& lengths : kSampleLengths) {
-      // A batch of 2 shows where the model merges it with time.
-      for (const Index batch : {2, 1}) {
-        try {
-          TimeTrace trace = trace_time(model_, axes, {lengths, batch}, target_);
-          if (!trace.spec.pairs.empty()) found_.push_back({axes, std::move(trace)});
-          return;
-        } catch (const NotStreamable& refusal) {
-          if (refusal_.empty())
-            refusal_ =
-                fmt::format("cannot stream along {}: {}", describe_axes(axes), refusal.cause);
-          return;
-        } catch (const Error& error) {
-          misfit =
-              fmt::format(". With {} along {}: {}", lengths[0], describe_axes(axes), error.what());
-        }
+    try {
+      TimeTrace trace = trace_with_any_batch(model_, axes, {}, target_);
+      if (!trace.refusal) {
+        if (!trace.spec.pairs.empty()) found_.push_back({axes, std::move(trace)});
+        return;
       }
+      const bool has_memory = trace.refusal->looks_ahead || !trace.spec.pairs.empty();
+      if (has_memory_ || (!has_memory && !refusal_.empty())) return;
+      has_memory_ = has_memory;
+      refusal_ =
+          fmt::format("cannot stream along {}: {}", describe_axes(axes), trace.refusal->cause);
+    } catch (const Error& error) {
+      if (misfit_.empty())
+        misfit_ =
+            fmt::format(". With a long sequence along {}: {}", describe_axes(axes), error.what());
     }
-    if (misfit_.empty()) misfit_ = misfit;
   }
 
   const ir::Model& model_;
   const ops::Target& target_;
   std::vector<Found> found_;
-  std::string refusal_;  // The first, as is the next.
+  std::string refusal_;  // The first along axes with a memory, or else the first of all.
   std::string misfit_;
+  bool has_memory_ = false;  // Along the axes of that refusal.
 };
 
 }  // namespace
@@ -152,11 +151,61 @@ StreamSpec spec_for_sequences(const ir::Model& model, const TimeAxes& axes,
   const FlushDenormals mode;
   AxisSearch search(model, target);
   for (const AxisGuesses& round : axes.empty()
-                                      ? guess_axes(model)
+                                      ? guess_axes(model.required_inputs())
                                       : std::vector<AxisGuesses>(1, {checked_axes(model, axes)})) {
     if (std::optional<StreamSpec> spec = search.choose(round)) return std::move(*spec);
   }
   search.give_up();
+}
+
+void check_states_hold_all_memory(const ir::Model& model, const StatePairs& states,
+                                  const ops::Target& target) {
+  const FlushDenormals mode;
+  ir::Model visible = model;
+  visible.outputs.clear();
+  visible.graph.outputs.clear();
+  for (std::size_t i = 0; i < model.outputs.size(); ++i) {
+    if (std::ranges::any_of(states,
+                            [&](const auto& pair) { return pair.second == model.outputs[i].name; }))
+      continue;
+    visible.outputs.push_back(model.outputs[i]);
+    visible.graph.outputs.push_back(model.graph.outputs[i]);
+  }
+  visible.graph.prune();
+  std::vector<TensorInfo> signals = model.required_inputs();
+  std::erase_if(signals, [&](const TensorInfo& input) { return states.contains(input.name); });
+
+  const auto check = [&](const TimeAxes& axes, bool is_free) {
+    std::optional<TimeTrace> trace;
+    try {
+      trace = trace_with_any_batch(visible, axes, states, target);
+    } catch (const Error&) {
+      return;  // It takes frames of one size, so there is no long call for a stream to differ from.
+    }
+    if (!trace->has_exposed_recurrence && !trace->has_exposed_context && !axes.empty()) return;
+    const std::string& hidden = is_free && trace->hidden_recurrence.empty()
+                                    ? trace->hidden_memory
+                                    : trace->hidden_recurrence;
+    if (!hidden.empty()) {
+      fail(ErrorCode::kUnsupported,
+           "cannot stream with the model's own states: {} has a memory along time that they do not "
+           "hold. "
+           "Give an empty list of pairs to have rondel keep every state, or name the pairs to have "
+           "that node start again at each push",
+           hidden);
+    }
+    if (is_free && trace->refusal && trace->has_exposed_recurrence) {
+      fail(ErrorCode::kUnsupported,
+           "cannot stream along {}: {}. Name the pairs of states to have each push be one call of "
+           "the model all the same",
+           describe_axes(axes), trace->refusal->cause);
+    }
+  };
+  const std::vector<AxisGuesses> rounds = guess_axes(signals);
+  for (const AxisGuesses& round : rounds) {
+    for (const TimeAxes& axes : round) check(axes, &round != &rounds.back());
+  }
+  check({}, false);
 }
 
 }  // namespace rondel::runtime

@@ -10,4 +10,10 @@ namespace rondel::runtime {
 [[nodiscard]] StreamSpec spec_for_sequences(const ir::Model& model, const TimeAxes& axes,
                                             const ops::Target& target);
 
+// For state pairs that were inferred. Throws Error, naming the node, if pushes would not give what
+// one long call gives: the model looks ahead along time, or has a memory that the states do not
+// hold.
+void check_states_hold_all_memory(const ir::Model& model, const StatePairs& states,
+                                  const ops::Target& target);
+
 }  // namespace rondel::runtime

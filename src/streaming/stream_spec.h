@@ -26,6 +26,10 @@ struct StreamSpec {
   TimeAxes time_axes;
   std::vector<int> visible_outputs{};  // Those that are not state.
 
+  // For whole sequences: whether the pushes of any call's chunks, with its other inputs, can stand
+  // in for that call. They cannot if it is fed sequence_lens, for instance.
+  bool can_replace_a_call = true;
+
   [[nodiscard]] bool is_sequence() const noexcept { return named_pairs.empty(); }
 };
 

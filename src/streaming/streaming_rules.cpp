@@ -1,8 +1,10 @@
 #include "streaming/streaming_rules.h"
 
+#include <limits>
 #include <utility>
 
 #include "onnx/ops/op_table.h"
+#include "primitives/cast.h"
 #include "primitives/movement.h"
 
 namespace rondel::runtime {
@@ -13,12 +15,12 @@ using ir::ValueId;
 using ir::Values;
 
 ValueId zeros_along(ops::Builder& b, ValueId like, Index axis, Index extent) {
-  return ops::zeros(b, b.dtype(like), with_extent(b.shape(like), axis, extent));
+  return ops::zeros(b, b.dtype(like), with_extent(b.dims(like), axis, extent));
 }
 
 struct Windows {
   ValueId covered;  // The items that they read. Zeros for one window, if there is none.
-  Index count;
+  Dim count;
 };
 
 // Puts `piece` after what `kept` holds, and leaves there what the next window starts with. A stride
@@ -28,22 +30,43 @@ Windows slide(ops::Builder& b, const Sliding& window, ValueId piece, ValueId& ke
   const Index unread = std::max<Index>(0, stride - span);
   if (kept == kAbsent) kept = zeros_along(b, piece, axis, front + unread);
   const ValueId all = ops::concat(b, {kept, piece}, axis);
-  const Index length = b.shape(all)[axis];
-  const Index count = length < unread + span ? 0 : (length - unread - span) / stride + 1;
-  kept = ops::slice(b, all, axis, {count * stride, length});
+  const Dim length = b.dims(all)[axis];
+  const Dim count = length < unread + span ? 0 : (length - unread - span) / stride + 1;
+  kept = ops::slice(b, all, axis, count * stride, length);
   if (count == 0) return {zeros_along(b, piece, axis, span), 0};
-  return {ops::slice(b, all, axis, {unread, unread + (count - 1) * stride + span}), count};
+  return {ops::slice(b, all, axis, unread, unread + (count - 1) * stride + span), count};
 }
 
 ValueId cut_ends(ops::Builder& b, ValueId piece, Index axis, Index skipped, Index held,
                  ValueId& kept) {
   const Windows windows = slide(b, {axis, skipped + 1 + held}, piece, kept);
-  return ops::slice(b, windows.covered, axis, {skipped, skipped + windows.count});
+  return ops::slice(b, windows.covered, axis, skipped, skipped + windows.count);
 }
 
-// Whether an earlier push has passed this node, which from now on one has.
-bool mark_started(Chunk& chunk) {
-  return std::exchange(chunk.states[0], chunk.b.boolean(true)) != kAbsent;
+// Whether an earlier push has passed this node. An empty state says that none has yet.
+bool has_started(const Chunk& chunk) {
+  return chunk.states[0] != kAbsent && chunk.b.rank(chunk.states[0]) == 0;
+}
+
+// Changes one of the integers that are an attribute in early opsets, and an input in later ones.
+void set_listed(Chunk& chunk, const char* attribute, int input, std::size_t place, Index value) {
+  if (const auto found = chunk.call.attributes.find(attribute);
+      found != chunk.call.attributes.end()) {
+    std::get<Shape>(found->second)[place] = value;
+  } else {
+    chunk.inputs[input] = chunk.b.integers(
+        with_extent(chunk.b.known_dims(chunk.inputs[input]), static_cast<Index>(place), value));
+  }
+}
+
+ValueId slice_from(Chunk& chunk, std::size_t entry, Index start) {
+  set_listed(chunk, "starts", 1, entry, start);
+  set_listed(chunk, "ends", 2, entry, std::numeric_limits<Index>::max());
+  return chunk.lower()[0];
+}
+
+Dim extent_of(const Chunk& chunk, const ChunkAxis& source) {
+  return chunk.b.dims(chunk.inputs[source.input])[source.axis];
 }
 
 }  // namespace
@@ -54,13 +77,15 @@ Values Chunk::lower() {
   return own != nullptr ? own->lower(site) : ops::find_operator(call.name)->lower(site);
 }
 
-StreamingRule carry_recurrence(std::vector<std::string> states, int first_input, int first_output) {
+StreamingRule carry_recurrence(std::vector<std::string> states, int first_input, int first_output,
+                               int unused) {
   return {std::move(states), [=](Chunk& chunk) {
             const int count = static_cast<int>(chunk.states.size());
             if (chunk.call.own_inputs < first_input + count) {
               chunk.inputs.resize(chunk.call.own_inputs);
               chunk.inputs.resize(chunk.call.own_inputs = first_input + count, kAbsent);
             }
+            if (unused >= 0) chunk.inputs[unused] = kAbsent;
             for (int i = 0; i < count; ++i) {
               if (chunk.states[i] != kAbsent) chunk.inputs[first_input + i] = chunk.states[i];
             }
@@ -71,7 +96,7 @@ StreamingRule carry_recurrence(std::vector<std::string> states, int first_input,
           }};
 }
 
-StreamingRule carry_window(const Sliding& window) {
+StreamingRule carry_window(const Sliding& window, Index output_axis) {
   return {{"context"}, [=](Chunk& chunk) {
             const Windows windows = slide(chunk.b, window, chunk.inputs[0], chunk.states[0]);
             chunk.inputs[0] = windows.covered;
@@ -80,7 +105,7 @@ StreamingRule carry_window(const Sliding& window) {
               auto& pads = std::get<Shape>(found->second);
               pads[window.axis - 2] = pads[pads.size() / 2 + window.axis - 2] = 0;
             }
-            return Values{ops::slice(chunk.b, chunk.lower()[0], window.axis, {0, windows.count})};
+            return Values{ops::slice(chunk.b, chunk.lower()[0], output_axis, 0, windows.count)};
           }};
 }
 
@@ -90,93 +115,131 @@ StreamingRule carry_transposed_window(Index axis, Index span, Index stride) {
             const Windows windows =
                 slide(chunk.b, {axis, earlier + 1, 1, earlier}, chunk.inputs[0], chunk.states[0]);
             chunk.inputs[0] = windows.covered;
-            return Values{ops::slice(chunk.b, chunk.lower()[0], axis,
-                                     {earlier * stride, (earlier + windows.count) * stride})};
+            return Values{ops::slice(chunk.b, chunk.lower()[0], axis, earlier * stride,
+                                     (earlier + windows.count) * stride)};
           }};
 }
 
-StreamingRule carry_slice(Index axis, Index skipped, Index held) {
-  if (skipped + held == 0) return {{}, [](Chunk& chunk) { return Values{chunk.inputs[0]}; }};
+StreamingRule carry_slice(Index axis, std::size_t entry, Index skipped, Index held) {
+  if (skipped + held == 0)
+    return {{}, [=](Chunk& chunk) { return Values{slice_from(chunk, entry, 0)}; }};
   return {{"context"}, [=](Chunk& chunk) {
-            return Values{cut_ends(chunk.b, chunk.inputs[0], axis, skipped, held, chunk.states[0])};
+            return Values{cut_ends(chunk.b, slice_from(chunk, entry, 0), axis, skipped, held,
+                                   chunk.states[0])};
           }};
 }
 
-StreamingRule carry_pad(Index axis, const Shape& pads, std::size_t front, std::size_t back) {
-  const Index held = std::max<Index>(0, -pads[back]);
+StreamingRule carry_pad(const PadAlongTime& pad) {
   std::vector<std::string> states{"started"};
-  if (held > 0) states.emplace_back("context");
+  if (pad.held > 0) states.emplace_back("context");
   return {states, [=](Chunk& chunk) {
-            Shape own = pads;
-            own[back] = 0;
-            if (mark_started(chunk)) own[front] = 0;
-            if (chunk.call.opset < 11) {
-              chunk.call.attributes["pads"] = own;
-            } else {
-              chunk.inputs[1] = chunk.b.integers(own);
-            }
+            ops::Builder& b = chunk.b;
+            // An edge cannot be repeated before the first item has come.
+            const auto mode = chunk.call.attributes.find("mode");
+            const bool waits = !has_started(chunk) && mode != chunk.call.attributes.end() &&
+                               std::get<std::string>(mode->second) == "edge" &&
+                               extent_of(chunk, {0, pad.axis}) == 0;
+            set_listed(chunk, "pads", 1, pad.places[0],
+                       waits || has_started(chunk) ? 0 : pad.front);
+            set_listed(chunk, "pads", 1, pad.places[1], 0);
+            chunk.states[0] = waits ? ops::zeros(b, DType::kBool, {0}) : b.boolean(true);
             const ValueId padded = chunk.lower()[0];
-            return Values{held > 0 ? cut_ends(chunk.b, padded, axis, 0, held, chunk.states[1])
-                                   : padded};
+            return Values{pad.held > 0 ? cut_ends(b, padded, pad.axis, 0, pad.held, chunk.states[1])
+                                       : padded};
           }};
 }
 
 StreamingRule carry_concat(int signal) {
   return {{"started"}, [=](Chunk& chunk) {
-            if (mark_started(chunk)) return Values{chunk.inputs[signal]};
+            const bool is_later = has_started(chunk);
+            chunk.states[0] = chunk.b.boolean(true);
+            if (is_later) return Values{chunk.inputs[signal]};
             chunk.call.own_inputs = signal + 1;
             chunk.inputs.resize(signal + 1);
             return chunk.lower();
           }};
 }
 
-StreamingRule guard_reshape(const TimedShape& from, const TimedShape& to) {
+StreamingRule reshape_along_time(const ReshapeAlongTime& reshape) {
   return {{}, [=](Chunk& chunk) {
-            const Shape given = chunk.b.shape(chunk.inputs[0]);
-            if (given[from.axis] > 0) return chunk.lower();
-            const Tensor target = chunk.b.known(chunk.inputs[1]);
-            Shape shape(target.values<Index>().begin(), target.values<Index>().end());
-            for (std::size_t axis = 0; axis < std::min(shape.size(), given.size()); ++axis) {
-              if (shape[axis] == 0) shape[axis] = given[axis];
+            const Dims from = chunk.b.dims(chunk.inputs[0]);
+            Dims to = with_extent(chunk.b.known_dims(chunk.inputs[1]), reshape.to_axis, 1);
+            const bool keeps_zeros =
+                ops::OpContext(chunk.b, chunk.call, chunk.inputs, 1).flag("allowzero");
+            for (std::size_t axis = 0; axis < std::min(to.size(), from.size()) && !keeps_zeros;
+                 ++axis) {
+              if (to[axis] == 0) to[axis] = from[axis];
             }
-            shape[to.axis] = 1;
-            // It may be the batch, which has grown from the sample's as the input's items have.
-            if (const auto free = std::ranges::find(shape, -1); free != shape.end()) {
-              const auto item = [](const Shape& whole, Index axis) {
-                return std::max<Index>(1, std::abs(product(with_extent(whole, axis, 1))));
-              };
-              *free = from.is_merged || to.is_merged
-                          ? to.sample[free - shape.begin()]
-                          : item(to.sample, to.axis) * item(given, from.axis) /
-                                item(from.sample, from.axis) / item(shape, to.axis);
+            if (const auto free = std::ranges::find(to, Dim(-1)); free != to.end()) {
+              *free = 1;
+              if (reshape.free_axis) {
+                *free = extent_of(chunk, *reshape.free_axis);
+              } else {
+                *free = reshape.free_extent ? *reshape.free_extent
+                                            : product(without_axis(from, reshape.from_axis)) /
+                                                  std::max<Dim>(product(to), 1);
+              }
             }
-            shape[to.axis] = 0;
-            return Values{ops::reshape(chunk.b, chunk.inputs[0], std::move(shape))};
+            const Dim item = product(to);
+            to[reshape.to_axis] = item > 0 ? product(from) / item : from[reshape.from_axis];
+            if (product(to) != product(from)) {
+              fail(ErrorCode::kInvalidInput,
+                   "expected a chunk that fills whole items of {} elements, got shape {}",
+                   item.present(), to_string(from));
+            }
+            return Values{ops::reshape(chunk.b, chunk.inputs[0], std::move(to))};
           }};
 }
 
-StreamingRule guard_squeeze(const Shape& sample) {
+StreamingRule replace_extent(int input, Index place, ChunkAxis source) {
   return {{}, [=](Chunk& chunk) {
-            const Shape given = chunk.b.shape(chunk.inputs[0]);
-            Shape shape;
+            chunk.inputs[input] = chunk.b.integers(with_extent(
+                chunk.b.known_dims(chunk.inputs[input]), place, extent_of(chunk, source)));
+            return chunk.lower();
+          }};
+}
+
+StreamingRule replace_elements(const TensorType& type, std::map<Index, Index> elements) {
+  return {{}, [type, elements = std::move(elements)](Chunk& chunk) {
+            Dims all(type.elements());
+            if (elements.size() < all.size())
+              all = chunk.b.known_dims(ops::cast(chunk.b, chunk.lower()[0], DType::kInt64));
+            for (const auto& [place, number] : elements) all[place] = number;
+            return Values{chunk.b.tensor_of(type.dtype, type.shape, std::move(all))};
+          }};
+}
+
+StreamingRule gather_last() {
+  return {{}, [](Chunk& chunk) {
+            chunk.inputs[1] =
+                chunk.b.tensor_of(DType::kInt64, chunk.b.shape(chunk.inputs[1]), {-1});
+            return chunk.lower();
+          }};
+}
+
+StreamingRule slice_last(std::size_t entry) {
+  return {{}, [=](Chunk& chunk) { return Values{slice_from(chunk, entry, -1)}; }};
+}
+
+StreamingRule squeeze_like(const Shape& whole) {
+  return {{}, [=](Chunk& chunk) {
+            const Dims given = chunk.b.dims(chunk.inputs[0]);
+            Dims shape;
             for (std::size_t axis = 0; axis < given.size(); ++axis) {
-              if (sample[axis] != 1 || given[axis] != 1) shape.push_back(given[axis]);
+              if (whole[axis] != 1 || given[axis] != 1) shape.push_back(given[axis]);
             }
             return Values{ops::reshape(chunk.b, chunk.inputs[0], std::move(shape))};
           }};
 }
 
-StreamingRule guard_lengths(const std::vector<std::pair<int, Index>>& inputs) {
+StreamingRule check_lengths(const std::vector<ChunkAxis>& axes) {
   return {{}, [=](Chunk& chunk) {
-            const auto length = [&](const std::pair<int, Index>& input) {
-              return chunk.b.shape(chunk.inputs[input.first])[input.second];
-            };
-            for (const auto& input : inputs) {
-              if (length(input) == length(inputs[0])) continue;
+            for (const ChunkAxis& axis : axes) {
+              if (extent_of(chunk, axis) == extent_of(chunk, axes[0])) continue;
               fail(ErrorCode::kInvalidInput,
                    "expected inputs of one length in time, got {} and {}; a model with strides may "
                    "need chunks that are a multiple of them",
-                   length(inputs[0]), length(input));
+                   extent_of(chunk, axes[0]).present(), extent_of(chunk, axis).present());
             }
             return chunk.lower();
           }};

@@ -4,7 +4,10 @@
 // call on the input so far would give it, less any at its end that later input would change.
 #pragma once
 
+#include <array>
 #include <functional>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,7 +21,7 @@ struct Chunk {
   ir::OperatorCall call;
   ir::Values inputs;
   int output_count;
-  ir::Values states;  // Absent in the first push. A carrier replaces them with the next.
+  ir::Values states;  // Absent in the first push. A rule replaces them with the next.
 
   // The node as it is, with whatever has been changed above.
   [[nodiscard]] ir::Values lower();
@@ -29,9 +32,10 @@ struct StreamingRule {
   std::function<ir::Values(Chunk&)> lower;
 };
 
-// The input and the output that each of a recurrence's states has, counted on from the first.
+// The input and the output that each of a recurrence's states has, counted on from the first. The
+// input `unused`, if there is one, is left out.
 [[nodiscard]] StreamingRule carry_recurrence(std::vector<std::string> states, int first_input,
-                                             int first_output);
+                                             int first_output, int unused = -1);
 
 // A window that slides along `axis` of the first input, after `front` zeros.
 struct Sliding {
@@ -42,30 +46,51 @@ struct Sliding {
 };
 
 // A convolution or a pool, with no padding left along that axis.
-[[nodiscard]] StreamingRule carry_window(const Sliding& window);
+[[nodiscard]] StreamingRule carry_window(const Sliding& window, Index output_axis);
 // A ConvTranspose along `axis` with that kernel span and stride.
 [[nodiscard]] StreamingRule carry_transposed_window(Index axis, Index span, Index stride);
-// Drops the first `skipped` items of all, and holds back the latest `held`.
-[[nodiscard]] StreamingRule carry_slice(Index axis, Index skipped, Index held);
-// A Pad with these pads, of which those at `front` and `back` are along `axis`.
-[[nodiscard]] StreamingRule carry_pad(Index axis, const Shape& pads, std::size_t front,
-                                      std::size_t back);
+// A Slice that drops the first `skipped` items of all, and holds back the latest `held`. `entry` is
+// the place of `axis` in its lists.
+[[nodiscard]] StreamingRule carry_slice(Index axis, std::size_t entry, Index skipped, Index held);
+// A Pad that adds these counts along `axis`, which are at those places among its pads.
+struct PadAlongTime {
+  Index axis = 0;
+  std::array<std::size_t, 2> places{};
+  Index front = 0;
+  Index held = 0;  // The items that it crops at the back.
+};
+[[nodiscard]] StreamingRule carry_pad(const PadAlongTime& pad);
 // A Concat that puts constants before and after its input number `signal`.
 [[nodiscard]] StreamingRule carry_concat(int signal);
 
-// The rest keep no state. They stop a chunk's length from being taken for something else.
+// The rest keep no state. The model's own arithmetic on lengths holds for a whole sequence, so they
+// replace its results with what holds for the chunk.
 
-struct TimedShape {
-  Shape sample;  // In a long call.
+// An axis of one of the chunk's inputs.
+struct ChunkAxis {
+  int input = 0;
   Index axis = 0;
-  bool is_merged = false;  // The batch is in that axis too.
 };
 
-// A 0 in a Reshape's target would copy an extent.
-[[nodiscard]] StreamingRule guard_reshape(const TimedShape& from, const TimedShape& to);
-// A Squeeze that names no axes would drop a 1.
-[[nodiscard]] StreamingRule guard_squeeze(const Shape& sample);
-// A 1 would broadcast. Each entry is an input and its time axis.
-[[nodiscard]] StreamingRule guard_lengths(const std::vector<std::pair<int, Index>>& inputs);
+struct ReshapeAlongTime {
+  Index from_axis = 0;
+  Index to_axis = 0;
+  // What a -1 elsewhere in the target stands for. With neither, time keeps its extent.
+  std::optional<Index> free_extent{};
+  std::optional<ChunkAxis> free_axis{};
+};
+[[nodiscard]] StreamingRule reshape_along_time(const ReshapeAlongTime& reshape);
+// Element `place` of the integers that are input number `input` becomes that axis's extent.
+[[nodiscard]] StreamingRule replace_extent(int input, Index place, ChunkAxis source);
+// These elements of the first output become those numbers, as they are for a whole sequence.
+[[nodiscard]] StreamingRule replace_elements(const TensorType& type,
+                                             std::map<Index, Index> elements);
+// A Gather or a Slice that takes the last item. For a Slice, `entry` is time's place in its lists.
+[[nodiscard]] StreamingRule gather_last();
+[[nodiscard]] StreamingRule slice_last(std::size_t entry);
+// A Squeeze that names no axes would drop a time axis of one item. `whole` is the input's shape.
+[[nodiscard]] StreamingRule squeeze_like(const Shape& whole);
+// A chunk of one item would broadcast, so these axes are checked to be equal.
+[[nodiscard]] StreamingRule check_lengths(const std::vector<ChunkAxis>& axes);
 
 }  // namespace rondel::runtime

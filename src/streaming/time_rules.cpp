@@ -1,107 +1,83 @@
 #include "streaming/time_rules.h"
 
-#include <map>
+#include <algorithm>
+#include <limits>
 
 #include "model/linked_net.h"
 #include "model/nodes.h"
-#include "primitives/matmul.h"
-#include "primitives/movement.h"
+#include "streaming/follow_primitives.h"
+#include "streaming/length_uses.h"
 
 namespace rondel::runtime {
 namespace {
 
 using ir::kAbsent;
-using ir::ValueId;
 using RoleKind = TimeRole::Kind;
 
-// The axes on which two samples of a value differ.
-Shape varying_axes(const Shape& a, const Shape& b) {
-  Shape axes;
-  for (std::size_t axis = 0; axis < std::max(a.size(), b.size()); ++axis) {
-    if (a.size() != b.size() || a[axis] != b[axis]) axes.push_back(static_cast<Index>(axis));
-  }
-  return axes;
-}
-
-bool same_constant(const Tensor* a, const Tensor* b) {
-  if (a == nullptr || b == nullptr || a->shape() != b->shape()) return false;
-  return a->bytes().data() == b->bytes().data() || std::ranges::equal(a->bytes(), b->bytes());
-}
-
+// Operators that keep something along time have a rule each. Any other is judged by its primitives.
 class NodeJudge {
  public:
-  NodeJudge(const ir::Node& node, const std::vector<TimeRole>& inputs,
-            std::array<SampledNode, 2>& samples)
-      : node_(node),
-        call_(model::call_of(node)),
-        in_(inputs),
-        samples_(samples),
-        op_(samples[0].b, call_, samples[0].inputs, static_cast<int>(node.outputs.size())),
-        verdict_{std::vector<TimeRole>(node.outputs.size())} {}
+  explicit NodeJudge(const TracedNode& traced)
+      : traced_(traced),
+        node_(traced.node),
+        op_(traced.op),
+        verdict_{std::vector<TimeRole>(node_.outputs.size())} {
+    for (std::size_t i = 0; i < node_.inputs.size(); ++i) in_.push_back(traced.role(i));
+  }
 
   TimeVerdict run() && {
     const TimeRole* timed = first(RoleKind::kTimed);
     const TimeRole* latest = first(RoleKind::kLatest);
-    if (is({"Shape", "Size"})) {
-      if (!is_constant_output(0)) verdict_.outputs[0].kind = RoleKind::kLength;
-    } else if (latest != nullptr) {
+    if (traced_.is({"Shape", "Size"})) return judge_length_arithmetic(traced_);
+    if (latest != nullptr) {
       if (timed != nullptr) refuse_looking_ahead(*latest->origin);
-      check_length_inputs();
-      for_each_output([&](int output, TimeRole& role) {
-        if (!varying_output_axes(output).empty()) refuse_looking_ahead(*latest->origin);
-        role = *latest;
-      });
+      allow_lengths_in({});
+      for_each_output([&](int /*output*/, TimeRole& role) { role = *latest; });
     } else if (timed != nullptr) {
       time_ = *timed;
-      check_length_inputs();
       follow_time();
     } else if (first(RoleKind::kLength) != nullptr) {
-      follow_length();
+      return judge_length_arithmetic(traced_);
+    } else {
+      const bool is_from_state = std::ranges::any_of(in_, &TimeRole::is_from_state);
+      for_each_output([&](int /*output*/, TimeRole& role) { role.is_from_state = is_from_state; });
     }
     return std::move(verdict_);
   }
 
  private:
-  [[noreturn]] void refuse(std::string_view cause) const {
-    throw NotStreamable{fmt::format("{} {}", node_.label, cause)};
-  }
-  [[noreturn]] void refuse_mixing() const {
-    refuse("combines different times, or rondel cannot tell that it does not");
-  }
-
-  [[nodiscard]] bool is(std::initializer_list<std::string_view> names) const {
-    return !call_.lowering && std::ranges::count(names, call_.name) > 0;
-  }
   [[nodiscard]] const TimeRole* first(RoleKind kind) const {
     const auto found = std::ranges::find(in_, kind, &TimeRole::kind);
     return found == in_.end() ? nullptr : &*found;
   }
   [[nodiscard]] bool is_timed(std::size_t input) const {
-    return input < in_.size() && in_[input].kind == RoleKind::kTimed;
+    return traced_.role(input).kind == RoleKind::kTimed;
   }
   [[nodiscard]] Index count_timed() const {
     return std::ranges::count(in_, RoleKind::kTimed, &TimeRole::kind);
   }
+  [[nodiscard]] Dim length() const { return op_.dims(0)[time_.axis]; }
+
   void expect_only_timed(int input) const {
-    if (!is_timed(input) || count_timed() != 1) refuse_mixing();
-  }
-  void expect_one_sequence() const {
-    if (time_.sequences > 1) refuse("runs along an axis in which several sequences are merged");
+    if (!is_timed(input) || count_timed() != 1) traced_.refuse_mixing();
   }
 
-  [[nodiscard]] Shape in_shape(int input, int sample = 0) const {
-    return samples_[sample].b.shape(samples_[sample].inputs[input]);
+  void expect_one_sequence() const {
+    if (!time_.sequences.is(0) && !time_.sequences.is(1))
+      traced_.refuse("runs along an axis in which several sequences are merged");
   }
-  [[nodiscard]] Shape out_shape(int output, int sample = 0) const {
-    return samples_[sample].b.shape(samples_[sample].outputs[output]);
+
+  void allow_lengths_in(std::initializer_list<std::size_t> inputs) const {
+    for (std::size_t i = 0; i < in_.size(); ++i) {
+      if (in_[i].kind == RoleKind::kLength && std::ranges::count(inputs, i) == 0)
+        traced_.refuse_length();
+    }
   }
-  [[nodiscard]] Shape varying_output_axes(int output) const {
-    return varying_axes(out_shape(output, 0), out_shape(output, 1));
+
+  [[noreturn]] void refuse_backwards() const {
+    traced_.refuse("runs backwards, so it looks ahead in time", true);
   }
-  [[nodiscard]] bool is_constant_output(int output) const {
-    return same_constant(samples_[0].b.graph().constant(samples_[0].outputs[output]),
-                         samples_[1].b.graph().constant(samples_[1].outputs[output]));
-  }
+
   template <class Visitor>
   void for_each_output(const Visitor& visit) {
     for (int i = 0; i < std::ssize(node_.outputs); ++i) {
@@ -109,69 +85,28 @@ class NodeJudge {
     }
   }
 
-  // A chunk's length may stand for the sequence's in a shape, and nowhere else.
-  void check_length_inputs() const {
-    for (std::size_t i = 0; i < in_.size(); ++i) {
-      const bool is_a_shape = (i == 1 && is({"Reshape", "Expand", "Gather", "Slice"})) ||
-                              (i == 2 && is({"Slice"})) || (i == 4 && is({"RNN", "GRU", "LSTM"}));
-      if (in_[i].kind == RoleKind::kLength && !is_a_shape) refuse_length();
-    }
-  }
-  [[noreturn]] void refuse_length() const {
-    refuse("uses a value that depends on the sequence's length, or on a position in it");
-  }
-
-  void follow_length() {
-    const bool selects = is({"Gather", "Slice", "Split"}) && in_[0].kind == RoleKind::kLength;
-    const bool repeats =
-        is({"ConstantOfShape"}) || (is({"Expand", "Tile"}) && in_[0].kind == RoleKind::kFixed);
-    for_each_output([&](int output, TimeRole& role) {
-      const Shape axes = varying_output_axes(output);
-      if ((selects && is_constant_output(output)) || (repeats && axes.empty())) return;
-      const bool is_uniform =
-          repeats && axes.size() == 1 && (!is({"Tile"}) || in_shape(0)[axes[0]] == 1);
-      role = is_uniform ? TimeRole{RoleKind::kTimed, axes[0], 0} : TimeRole{RoleKind::kLength};
-    });
-  }
-
   void follow_time() {
     for (const TimeRole& role : in_) {
       if (role.kind != RoleKind::kTimed) continue;
       if (role.unsettled != time_.unsettled)
         refuse_looking_ahead(*(role.unsettled > time_.unsettled ? role : time_).origin);
-      time_.sequences = merged(time_.sequences, role.sequences);
+      time_.sequences = merged_sequences(traced_, time_.sequences, role.sequences);
     }
-    const auto* own = dynamic_cast<const ops::Lowering*>(call_.lowering.get());
+    if (traced_.is({"Slice"}) && follow_slice()) return;
+    if (traced_.is({"Gather"}) && follow_last_item()) return;
+    // A branch could hold any question about the length.
+    traced_.is({"If"}) ? check_guards(traced_, 2) : check_guards_for_long_sequences(traced_);
+    if (traced_.is({"RNN", "GRU", "LSTM"})) return follow_layer();
+    traced_.is({"Reshape", "Expand"}) ? allow_lengths_in({1}) : allow_lengths_in({});
+    const auto* own = dynamic_cast<const ops::Lowering*>(op_.call().lowering.get());
     if (const auto* net = own != nullptr ? own->lower.target<model::LinkedNet>() : nullptr)
       return follow_linked_net(*net);
-    if (is({"RNN", "GRU", "LSTM"})) return follow_layer();
-    if (is({"Scan"}) && call_.opset >= 9) return follow_scan();
-    if (is({"Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool"})) return follow_window();
-    if (is({"Pad"})) return follow_pad();
-    if (is({"Gather"})) return follow_gather();
-    if (is({"Slice"}) && !keeps_length()) return follow_slice();
-    if (is({"Slice"}) && in_[1 % in_.size()].kind == RoleKind::kLength) refuse_length();
-    if (is({"Concat"}) && ops::normal_axis(op_.required<Index>("axis"), op_.rank(0)) == time_.axis)
+    if (traced_.is({"Scan"}) && op_.opset() >= 9) return follow_scan();
+    if (traced_.is({"Pad"}) && follow_pad()) return;
+    if (traced_.is({"Concat"}) &&
+        ops::normal_axis(op_.required<Index>("axis"), op_.rank(0)) == time_.axis)
       return follow_concat();
-    if (is({"Tile"}) && is_timed(0) && keeps_length()) return pass_on();
-    follow_primitives();
-    add_guard();
-  }
-
-  [[nodiscard]] Index merged(Index sequences, Index others) const {
-    if (sequences != 0 && others != 0 && sequences != others) refuse_mixing();
-    return std::max(sequences, others);
-  }
-
-  [[nodiscard]] bool keeps_length() const {
-    return out_shape(0, 0)[time_.axis] == in_shape(0, 0)[time_.axis] &&
-           out_shape(0, 1)[time_.axis] == in_shape(0, 1)[time_.axis];
-  }
-
-  [[nodiscard]] Index only_axis(const Shape& axes) const {
-    if (axes.empty()) refuse("reduces over time, so it looks ahead");
-    if (axes.size() > 1) refuse_mixing();
-    return axes[0];
+    follow_any_other();
   }
 
   // The outputs from `first_output` on run along time as the inputs do.
@@ -179,16 +114,16 @@ class NodeJudge {
     for_each_output([&](int output, TimeRole& role) {
       if (output < first_output) return;
       role = time_;
-      role.axis = only_axis(varying_output_axes(output));
+      role.axis = traced_.time_axis(traced_.outputs[output]);
     });
   }
 
-  void carry(StreamingRule carrier, Index more_unsettled = 0) {
+  void carry(StreamingRule rule, Index more_unsettled = 0) {
     expect_one_sequence();
     time_.sequences = 1;
     if (time_.unsettled == 0) time_.origin = &node_;
     time_.unsettled += more_unsettled;
-    verdict_.carrier = std::move(carrier);
+    verdict_.rule = std::move(rule);
   }
 
   // The outputs in `finals` hold what is there at the end of the sequence.
@@ -201,43 +136,56 @@ class NodeJudge {
     });
   }
 
+  void carry_states(std::vector<std::string> names, int first_input, int first_output,
+                    int unused = -1) {
+    verdict_.is_recurrent = verdict_.is_exposed = true;
+    for (std::size_t i = 0; i < names.size(); ++i)
+      verdict_.is_exposed &= traced_.role(first_input + i).is_from_state;
+    time_.is_from_state = false;
+    carry(carry_recurrence(std::move(names), first_input, first_output, unused));
+  }
+
   void follow_layer() {
     const auto steps_axis = op_.get<Index>("layout", 0);
-    if (!is_timed(0) || is_timed(1) || is_timed(2) || is_timed(3) || is_timed(7)) refuse_mixing();
-    if (time_.axis == 1 - steps_axis) return pass_on();  // Each time is a row of its batch.
+    if (!is_timed(0) || is_timed(1) || is_timed(2) || is_timed(3) || is_timed(7))
+      traced_.refuse_mixing();
+    if (time_.axis == 1 - steps_axis) {  // Each time is a row of its batch.
+      allow_lengths_in({});
+      return pass_on();
+    }
     expect_only_timed(0);
-    if (op_.get<std::string>("direction", "forward") != "forward")
-      refuse("runs backwards, so it looks ahead in time");
-    if (op_.has(4) && in_[4].kind == RoleKind::kFixed && op_.b.constant_of(op_.input(4)))
-      refuse("has constant sequence_lens");
-    carry(carry_recurrence(
-        is({"LSTM"}) ? std::vector<std::string>{"h", "c"} : std::vector<std::string>{"h"}, 5, 1));
-    verdict_.is_recurrent = true;
+    allow_lengths_in({4});
+    if (op_.get<std::string>("direction", "forward") != "forward") refuse_backwards();
+    const bool takes_length = traced_.role(4).kind == RoleKind::kLength;
+    if (takes_length && !op_.b.fill_of(op_.input(4)).value_or(0).is(length()))
+      traced_.refuse_length();
+    if (op_.has(4) && !takes_length && op_.b.is_known(op_.input(4)))
+      traced_.refuse("has constant sequence_lens");
+    carry_states(
+        traced_.is({"LSTM"}) ? std::vector<std::string>{"h", "c"} : std::vector<std::string>{"h"},
+        5, 1, takes_length ? 4 : -1);
     if (!node_.outputs.empty()) verdict_.outputs[0] = time_;
     mark_latest({1, 3});
   }
 
   // Its inputs are the states, then sequences with time on these axes.
   void follow_loop(int states, const Shape& axes) {
-    if (count_timed() != std::ssize(axes)) refuse_mixing();
+    if (count_timed() != std::ssize(axes)) traced_.refuse_mixing();
     for (int i = 0; i < std::ssize(axes); ++i) {
       if (!is_timed(states + i) ||
-          in_[states + i].axis != ops::normal_axis(axes[i], op_.rank(states + i))) {
-        refuse_mixing();
-      }
+          in_[states + i].axis != ops::normal_axis(axes[i], op_.rank(states + i)))
+        traced_.refuse_mixing();
     }
     std::vector<std::string> names;
     while (std::ssize(names) < states) names.push_back(fmt::format("state{}", names.size()));
-    carry(carry_recurrence(std::move(names), 0, 0));
-    verdict_.is_recurrent = true;
+    carry_states(std::move(names), 0, 0);
     pass_on(states);
     mark_latest({0, states});
   }
 
   void follow_scan() {
     for (const char* name : {"scan_input_directions", "scan_output_directions"}) {
-      if (std::ranges::count(op_.get<Shape>(name, {}), 1) > 0)
-        refuse("runs backwards, so it looks ahead in time");
+      if (std::ranges::count(op_.get<Shape>(name, {}), 1) > 0) refuse_backwards();
     }
     const auto sequences = op_.required<Index>("num_scan_inputs");
     follow_loop(op_.input_count() - static_cast<int>(sequences),
@@ -245,224 +193,195 @@ class NodeJudge {
   }
 
   void follow_linked_net(const model::LinkedNet& net) {
-    if (net.options.backward) refuse("runs backwards, so it looks ahead in time");
+    if (net.options.backward) refuse_backwards();
     for (const model::SequenceLink& link : net.sequences) {
       if (link.offset != 0 || link.window.value_or(1) != 1) refuse_looking_ahead(node_);
     }
     const ir::Graph& body = *op_.required<ir::Subgraph>("body").graph;
-    if (used_values(body)[body.inputs[op_.input_count()]]) refuse_length();  // Its timestep.
+    if (used_values(body)[body.inputs[op_.input_count()]])
+      traced_.refuse_length();  // Its timestep.
     follow_loop(static_cast<int>(net.histories.size()), Shape(net.sequences.size(), 0));
   }
 
-  void follow_window() {
-    expect_only_timed(0);
-    if (time_.axis == 0) return pass_on();
-    if (time_.axis == 1) refuse_mixing();
-    const Index spatial = op_.rank(0) - 2;
-    const auto setting = [&](const char* name, Index fallback, Index half = 0) {
-      return op_.get<Shape>(name, Shape(2 * spatial, fallback))[half * spatial + time_.axis - 2];
-    };
-    const bool is_pool = !is({"Conv", "ConvTranspose"});
-    const Index taps = is_pool ? setting("kernel_shape", 1) : op_.shape(1)[time_.axis];
-    const Index span = (taps - 1) * setting("dilations", 1) + 1;
-    const Index stride = setting("strides", 1);
-    const auto auto_pad = op_.get<std::string>("auto_pad", "NOTSET");
-    const Index front = auto_pad == "NOTSET" ? setting("pads", 0) : 0;
-    const Index back = auto_pad == "NOTSET" ? setting("pads", 0, 1) : 0;
-    if (span == 1 && stride == 1 && front == 0 && keeps_length()) return pass_on();
-    if (auto_pad.starts_with("SAME") || op_.flag("ceil_mode")) refuse_looking_ahead(node_);
-    if (stride > 1 && time_.unsettled > 0) refuse_looking_ahead(*time_.origin);
-    if (is({"ConvTranspose"})) {
-      const Index overhang = out_shape(0)[time_.axis] - in_shape(0)[time_.axis] * stride;
-      if (front > 0 || overhang < 0 || call_.attributes.contains("output_shape"))
-        refuse_looking_ahead(node_);
-      carry(carry_transposed_window(time_.axis, span, stride), overhang);
-    } else {
-      if (stride > 1 && back > 0) refuse_looking_ahead(node_);
-      if (is_pool && front > 0) refuse("pads along time, which a stream can do only with a Pad");
-      carry(carry_window({time_.axis, span, stride, front}), back);
-    }
-    pass_on();
+  // The place of the time axis in a list of axes, or that list's size.
+  [[nodiscard]] std::size_t place_of_time(const Shape& axes) const {
+    return std::ranges::find(axes, time_.axis,
+                             [&](Index axis) { return ops::normal_axis(axis, op_.rank(0)); }) -
+           axes.begin();
   }
 
-  void follow_pad() {
+  // These three return false if the node leaves the time axis alone.
+  bool follow_pad() {
     expect_only_timed(0);
     const Shape pads = op_.opset() < 11 ? op_.required<Shape>("pads") : op_.known_integers(1);
-    std::size_t front = time_.axis;
-    if (op_.has(3)) {
-      const Shape axes = op_.known_integers(3);
-      const auto normal = [&](Index axis) { return ops::normal_axis(axis, op_.rank(0)); };
-      front = std::ranges::find(axes, time_.axis, normal) - axes.begin();
-    }
+    const std::size_t front = op_.has(3) ? place_of_time(op_.known_integers(3)) : time_.axis;
     const std::size_t back = front + pads.size() / 2;
-    if (back == pads.size() || (pads[front] == 0 && pads[back] == 0)) return pass_on();
+    if (back == pads.size() || (pads[front] == 0 && pads[back] == 0)) return false;
     const auto mode = op_.get<std::string>("mode", "constant");
     if (pads[front] < 0 || (pads[front] > 0 && mode != "constant" && mode != "edge"))
       refuse_looking_ahead(node_);
     // A crop at the back takes the unsettled items first.
     const Index settled = std::clamp<Index>(-pads[back], 0, time_.unsettled);
-    Shape own = pads;
-    own[back] += settled;
-    carry(carry_pad(time_.axis, own, front, back), std::max<Index>(0, pads[back]) - settled);
+    carry(carry_pad(
+              {time_.axis, {front, back}, pads[front], std::max<Index>(0, -pads[back] - settled)}),
+          std::max<Index>(0, pads[back]) - settled);
     pass_on();
+    return true;
+  }
+
+  bool follow_last_item() {
+    if (!is_timed(0) || op_.axis(0) != time_.axis) return false;
+    const std::optional<Dims> index = op_.b.elements_of(op_.input(1));
+    if (!index || index->size() != 1 || !((*index)[0].is(-1) || (*index)[0].is(length() - 1)))
+      return false;
+    mark_latest({0, 1});
+    verdict_.rule = gather_last();
+    return true;
+  }
+
+  // It must take every item between a fixed start and a fixed distance from the end.
+  bool follow_slice() {
+    expect_only_timed(0);
+    allow_lengths_in({1, 2});
+    if (std::ranges::count(traced_.guards, Guard::kPinned, &Guard::kind) > 0)
+      check_guards_for_long_sequences(traced_);
+    const Dims starts = op_.opset() < 10 ? Dims(op_.required<Shape>("starts")) : op_.known_dims(1);
+    const Dims ends = op_.opset() < 10 ? Dims(op_.required<Shape>("ends")) : op_.known_dims(2);
+    const std::optional<Shape> axes = op_.list("axes", 3);
+    const std::size_t entry = axes ? place_of_time(*axes) : time_.axis;
+    for (std::size_t i = 0; i < starts.size(); ++i) {
+      if (i != entry && (traced_.follows_time(starts[i]) || traced_.follows_time(ends[i])))
+        traced_.refuse_length();
+    }
+    if (entry >= starts.size()) return false;
+    if (op_.has(4) && op_.known_integers(4)[entry] != 1) traced_.refuse_mixing();
+    const auto from_front = [&](const Dim& at) { return at.present() < 0 ? at + length() : at; };
+    const bool is_open = ends[entry].is_constant() &&
+                         ends[entry].present() >= std::numeric_limits<std::int32_t>::max();
+    const Dim beyond = is_open ? 0 : length() - from_front(ends[entry]);
+    const Dim skipped = from_front(starts[entry]);
+    if (!beyond.is_constant()) traced_.refuse_length();
+    const Index dropped = std::max<Index>(0, beyond.present());
+    if (dropped == 0 && skipped.is(length() - 1)) {
+      mark_latest({0, 1});
+      verdict_.rule = slice_last(entry);
+      return true;
+    }
+    if (!skipped.is_constant() || skipped.present() < 0) traced_.refuse_mixing();
+    const Index settled = std::min(dropped, time_.unsettled);
+    StreamingRule rule = carry_slice(time_.axis, entry, skipped.present(), dropped - settled);
+    verdict_.is_exposed = time_.is_from_state;
+    if (dropped == 0 && skipped.is(0)) {
+      verdict_.rule = std::move(rule);
+    } else {
+      carry(std::move(rule), -settled);
+    }
+    pass_on();
+    return true;
   }
 
   void follow_concat() {
     const int signal = static_cast<int>(first(RoleKind::kTimed) - in_.data());
     expect_only_timed(signal);
     Index after = 0;
-    for (int i = signal + 1; i < op_.input_count(); ++i) after += op_.shape(i)[time_.axis];
+    for (int i = signal + 1; i < op_.input_count(); ++i) after += op_.dims(i)[time_.axis].pin();
+    time_.is_from_state = verdict_.is_exposed = signal > 0 && in_[0].is_from_state;
     carry(carry_concat(signal), after);
     pass_on();
   }
 
-  void follow_gather() {
-    if (count_timed() != 1) refuse_mixing();
-    if (is_timed(1)) return pass_on();  // A table that is looked up at each time.
-    if (ops::normal_axis(op_.get<Index>("axis", 0), op_.rank(0)) != time_.axis) {
-      if (in_[1].kind == RoleKind::kLength) refuse_length();
-      return pass_on();
-    }
-    for (int sample = 0; sample < 2; ++sample) {
-      if (!samples_[sample].b.constant_of(samples_[sample].inputs[1])) refuse_mixing();
-      const Shape at =
-          ops::OpContext(samples_[sample].b, call_, samples_[sample].inputs, 1).known_integers(1);
-      if (at != Shape{-1} && at != Shape{in_shape(0, sample)[time_.axis] - 1}) refuse_mixing();
-    }
-    mark_latest({0, 1});
-  }
-
-  // What a Slice takes of the time axis. It must take every item of that, and all of the others.
-  [[nodiscard]] Range taken(int sample) const {
-    const ir::Graph& graph = samples_[sample].b.graph();
-    const Shape from = in_shape(0, sample);
-    const Shape to = out_shape(0, sample);
-    const auto* slice = graph.nodes.size() == 1 ? graph.nodes[0].as<ops::Movement>() : nullptr;
-    if (slice == nullptr || with_extent(from, time_.axis, to[time_.axis]) != to) refuse_mixing();
-    const ops::Move move = slice->moves({graph, graph.nodes[0]})[0];
-    if (move.from_strides != dense_strides(from)) refuse_mixing();
-    const Index begin = move.from / move.from_strides[time_.axis];
-    return {begin, begin + to[time_.axis]};
-  }
-
-  void follow_slice() {
+  void follow_window(const ir::WindowForm& window) {
     expect_only_timed(0);
-    const std::array ranges{taken(0), taken(1)};
-    const Index dropped = in_shape(0, 0)[time_.axis] - ranges[0].end;
-    if (dropped != in_shape(0, 1)[time_.axis] - ranges[1].end) refuse_mixing();
-    if (dropped == 0 && ranges[0].size() == 1 && ranges[1].size() == 1) return mark_latest({0, 1});
-    if (ranges[0].begin != ranges[1].begin) refuse_mixing();
-    const Index settled = std::min(dropped, time_.unsettled);
-    carry(carry_slice(time_.axis, ranges[0].begin, dropped - settled), -settled);
+    const Index output_axis = verdict_.outputs[0].axis;
+    const Dim output = op_.b.dims(traced_.outputs[0])[output_axis];
+    if (window.span() == 1 && window.stride == 1 && window.pad_front == 0 && output.is(length()))
+      return;
+    if (op_.get<std::string>("auto_pad", "NOTSET").starts_with("SAME") || op_.flag("ceil_mode"))
+      refuse_looking_ahead(node_);
+    if (traced_.is({"If"}) || node_.outputs.size() > 1) traced_.refuse_mixing();
+    if (window.stride * window.spacing > 1 && time_.unsettled > 0)
+      refuse_looking_ahead(*time_.origin);
+    verdict_.is_exposed = std::exchange(time_.is_from_state, false) &&
+                          (window.is_transposed || window.pad_front == 0);
+    if (window.is_transposed) {
+      const Dim overhang = output - length() * window.spacing;
+      if (window.pad_front != window.span() - 1 || !overhang.is_constant() ||
+          overhang.present() < 0)
+        refuse_looking_ahead(node_);
+      carry(carry_transposed_window(time_.axis, window.span(), window.spacing), overhang.present());
+    } else {
+      if (window.stride > 1 && window.pad_back > 0) refuse_looking_ahead(node_);
+      if (window.pad_front > 0 &&
+          (!window.pads_with_zeros || kind_of(op_.b.dtype(op_.input(0))) != 'f'))
+        traced_.refuse("pads along time, which a stream can do only with a Pad", true);
+      carry(carry_window({time_.axis, window.span(), window.stride, window.pad_front}, output_axis),
+            window.pad_back);
+    }
     pass_on();
   }
 
-  // Any other node treats times apart if each primitive that it was lowered to does.
-  void follow_primitives() {
-    const ir::Graph& a = samples_[0].b.graph();
-    const ir::Graph& b = samples_[1].b.graph();
-    if (a.nodes.size() != b.nodes.size()) refuse_mixing();
-    std::map<ValueId, TimeRole> timed;
-    for (std::size_t i = 0; i < in_.size(); ++i) {
-      if (is_timed(i)) timed[samples_[0].inputs[i]] = in_[i];
-    }
-    for (std::size_t i = 0; i < a.nodes.size(); ++i)
-      follow_primitive(a.nodes[i], b.nodes[i], timed);
-    const Index length =
-        in_shape(static_cast<int>(first(RoleKind::kTimed) - in_.data()))[time_.axis];
+  void follow_any_other() {
+    FollowedNode followed = follow_primitives(traced_);
+    verdict_.outputs = std::move(followed.outputs);
+    if (followed.window) return follow_window(*followed.window);
+    const Dim own_length = op_.b.dims(
+        traced_.values[node_.inputs[first(RoleKind::kTimed) - in_.data()]].lowered)[time_.axis];
     for_each_output([&](int output, TimeRole& role) {
-      const auto found = timed.find(samples_[0].outputs[output]);
-      if (found == timed.end()) {
-        role.kind = is_constant_output(output) ? RoleKind::kFixed : RoleKind::kLength;
-        return;
-      }
-      role = found->second;
-      if (role.unsettled > 0 && out_shape(output)[role.axis] != length)
+      if (role.unsettled > 0 && !op_.b.dims(traced_.outputs[output])[role.axis].is(own_length))
         refuse_looking_ahead(*role.origin);
     });
-  }
-
-  void follow_primitive(const ir::Node& node, const ir::Node& twin,
-                        std::map<ValueId, TimeRole>& timed) const {
-    const auto lead =
-        std::ranges::find_if(node.inputs, [&](ValueId v) { return timed.contains(v); });
-    if (lead == node.inputs.end()) return;
-    const auto* primitive = node.as<ops::Primitive>();
-    if (primitive == nullptr || node.outputs.size() != 1 ||
-        node.inputs.size() != twin.inputs.size())
-      refuse_mixing();
-    const ops::Signature one(samples_[0].b.graph(), node);
-    const ops::Signature other(samples_[1].b.graph(), twin);
-    const TimeRole from = timed[*lead];
-    TimeRole to = from;
-    to.axis = only_axis(varying_axes(one.out().shape, other.out().shape));
-    if (node.as<ops::Reshape>() != nullptr) {
-      const Index before = product(one.in(0).shape, 0, from.axis) * from.sequences;
-      const Index outer = product(one.out().shape, 0, to.axis);
-      to.sequences = before / outer;
-      if (before % outer != 0 || one.out().shape[to.axis] % std::max<Index>(1, to.sequences) != 0)
-        refuse_mixing();
-      timed[node.outputs[0]] = to;
-      return;
-    }
-    const auto* matmul = node.as<ops::MatMul>();
-    const auto axes =
-        primitive->slice_along(one, static_cast<int>(lead - node.inputs.begin()), from.axis);
-    if (matmul == nullptr && (!axes || axes->output != to.axis)) refuse_mixing();
-    for (int i = 0; i < one.inputs(); ++i) {
-      const auto own = timed.find(node.inputs[i]);
-      if (own == timed.end()) {
-        const bool is_fixed = one.constant(i) != nullptr
-                                  ? same_constant(one.constant(i), other.constant(i))
-                                  : one.in(i) == other.in(i);
-        if (!is_fixed) refuse_length();
-        continue;
-      }
-      const Index axis = own->second.axis;
-      const Index rank = one.in(i).rank();
-      const bool is_apart =
-          matmul == nullptr ? axis == axes->inputs[i]
-                            : i < 2 && axis != rank - (i == 0 || matmul->b_is_transposed ? 1 : 2);
-      if (!is_apart) refuse_mixing();
-      to.sequences = merged(to.sequences, own->second.sequences);
-    }
-    timed[node.outputs[0]] = to;
-  }
-
-  void add_guard() {
-    if (is({"Reshape"})) {
-      const TimeRole& to = verdict_.outputs[0];
-      verdict_.carrier = guard_reshape({in_shape(0), time_.axis, time_.sequences > 1},
-                                       {out_shape(0), to.axis, to.sequences > 1});
-    } else if (is({"Squeeze"}) && op_.list("axes", 1).value_or(Shape{}).empty()) {
-      verdict_.carrier = guard_squeeze(in_shape(0));
+    if (traced_.is({"Reshape"})) return add_reshape_rule(traced_, verdict_);
+    if (traced_.is({"Expand"})) return add_repetition_rule(traced_, verdict_);
+    if (traced_.is({"Squeeze"}) && op_.list("axes", 1).value_or(Shape{}).empty()) {
+      verdict_.rule = squeeze_like(op_.dims(0).present());
     } else if (count_timed() > 1) {
-      std::vector<std::pair<int, Index>> inputs;
+      std::vector<ChunkAxis> axes;
       for (int i = 0; i < std::ssize(in_); ++i) {
-        if (is_timed(i)) inputs.emplace_back(i, in_[i].axis);
+        if (is_timed(i)) axes.push_back({i, in_[i].axis});
       }
-      verdict_.carrier = guard_lengths(inputs);
+      verdict_.rule = check_lengths(axes);
     }
   }
 
+  const TracedNode& traced_;
   const ir::Node& node_;
-  const ir::OperatorCall& call_;
-  const std::vector<TimeRole>& in_;
-  std::array<SampledNode, 2>& samples_;
-  ops::OpContext op_;  // On the first sample.
-  TimeRole time_;      // What the timed inputs have in common, with the first one's axis.
+  ops::OpContext& op_;
+  std::vector<TimeRole> in_;
+  TimeRole time_;  // What the timed inputs have in common, with the first one's axis.
   TimeVerdict verdict_;
 };
 
 }  // namespace
 
-void refuse_looking_ahead(const ir::Node& origin) {
-  throw NotStreamable{origin.label + " looks ahead in time"};
+bool TracedNode::is(std::initializer_list<std::string_view> names) const {
+  return !op.call().lowering && std::ranges::count(names, op.call().name) > 0;
 }
 
-TimeVerdict judge_node(const ir::Node& node, const std::vector<TimeRole>& inputs,
-                       std::array<SampledNode, 2>& samples) {
-  return NodeJudge(node, inputs, samples).run();
+Index TracedNode::time_axis(ir::ValueId lowered) const {
+  const Dims shape = op.b.dims(lowered);
+  const auto follows = [&](const Dim& extent) { return follows_time(extent); };
+  const Index count = std::ranges::count_if(shape, follows);
+  if (count == 0) refuse("reduces over time, so it looks ahead", true);
+  if (count > 1) refuse_mixing();
+  return std::ranges::find_if(shape, follows) - shape.begin();
 }
+
+void TracedNode::refuse(std::string_view cause, bool looks_ahead) const {
+  throw NotStreamable{fmt::format("{} {}", node.label, cause), looks_ahead};
+}
+
+void TracedNode::refuse_mixing() const {
+  refuse("combines different times, or rondel cannot tell that it does not");
+}
+
+void TracedNode::refuse_length() const {
+  refuse("uses a value that depends on the sequence's length, or on a position in it");
+}
+
+void refuse_looking_ahead(const ir::Node& origin) {
+  throw NotStreamable{origin.label + " looks ahead in time", true};
+}
+
+TimeVerdict judge_node(const TracedNode& traced) { return NodeJudge(traced).run(); }
 
 }  // namespace rondel::runtime

@@ -1,27 +1,32 @@
-// Following time through a model that was exported on whole sequences.
+// Following time through a model, to prove that chunks can give what one long call gives.
 #pragma once
 
-#include <array>
+#include <optional>
+#include <string>
 
 #include "primitives/primitive.h"
 #include "streaming/stream_spec.h"
+#include "streaming/time_rules.h"
 
 namespace rondel::runtime {
 
-// The shapes that the model is tried with.
-struct TimeSamples {
-  std::array<Index, 2> lengths;
-  Index other_free_extents;
-};
-
 struct TimeTrace {
+  // The model rewritten to take a chunk along the axes, and its state. Unusable after a refusal.
   StreamSpec spec;
-  bool is_recurrent = false;  // Some of its state is a recurrence's.
+  std::optional<NotStreamable> refusal{};  // The first.
+  bool is_recurrent = false;               // Some of its state is a recurrence's.
+
+  // For a model with state inputs: whether one starts a recurrence along these axes, or comes in
+  // front of the signal. And the first nodes that have a memory which no state input holds.
+  bool has_exposed_recurrence = false;
+  bool has_exposed_context = false;
+  std::string hidden_memory{};
+  std::string hidden_recurrence{};
 };
 
-// Rewrites the model so that it takes a chunk along those axes of its inputs, and its state. Throws
-// NotStreamable if that cannot be done, and Error if the model does not take the samples.
-[[nodiscard]] TimeTrace trace_time(const ir::Model& model, const TimeAxes& axes,
-                                   const TimeSamples& samples, const ops::Target& target);
+// With no axes, time is taken to be the one step of any forward layer that has just one. Free
+// extents on other axes are taken to be `batch`. Throws Error if the model takes no such long call.
+[[nodiscard]] TimeTrace trace_time(const ir::Model& model, const TimeAxes& axes, Index batch,
+                                   const StatePairs& states, const ops::Target& target);
 
 }  // namespace rondel::runtime

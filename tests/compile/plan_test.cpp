@@ -11,22 +11,23 @@ namespace {
 
 class PlanTest : public testing::Test {
  protected:
-  std::shared_ptr<const Plan> plan_for(Index steps) {
-    const Inputs inputs{Tensor(DType::kFloat32, {steps, 1, 1})};
-    PlanRequest request{inputs};
-    return engine.resolve(request);
+  std::shared_ptr<const Plan> plan_for(Index steps, Index batch = 1) {
+    const std::vector<Tensor> inputs{Tensor(DType::kFloat32, {steps, batch, 1})};
+    const Arguments arguments = arguments_of(inputs);
+    PlanRequest request{arguments, &engine.model()};
+    PlanRunner runner(1);
+    return engine.planner().resolve(request, runner);
   }
 
   // The model's only loop.
   Program loop_for(Index steps) {
-    std::vector<std::shared_ptr<const ir::StepNet>> nets;
+    std::vector<Program> nets;
     const auto plan = plan_for(steps);
-    for (const ir::Node& node : plan->program.net().body.nodes) {
-      if (auto net = std::dynamic_pointer_cast<const ir::StepNet>(node.operation))
-        nets.push_back(net);
+    for (std::size_t op = 0; op < plan->program.flat().ops.size(); ++op) {
+      for (const auto& net : plan->program.compiled(op).nets) nets.push_back(*net);
     }
     EXPECT_EQ(nets.size(), 1);
-    return {nets.at(0), engine.target(), {Strategy::kWavefront}};
+    return nets.at(0);
   }
 
   Engine engine{onnx::load_file(RONDEL_DEMO_MODEL),
@@ -52,14 +53,25 @@ TEST_F(PlanTest, ALoopsMemoryDoesNotGrowWithT) {
   EXPECT_LT(bytes, 8 << 20);
 }
 
-TEST_F(PlanTest, PlansAreReusedUntilTheyAreTheLeastRecentlyUsed) {
-  const auto kept = plan_for(2);
-  const auto dropped = plan_for(3);
-  for (Index i = 0; i < Index{PlanCache::kCapacity}; ++i) {
-    plan_for(4 + i);
-    ASSERT_EQ(plan_for(2), kept);
+TEST_F(PlanTest, OnePlanServesEveryLengthThatPassesItsGuards) {
+  const auto first = plan_for(50, 2);
+  for (const Index steps : {2, 3, 49, 64, 65, 700}) {
+    const auto plan = plan_for(steps, 3);
+    EXPECT_EQ(plan->source, first->source) << steps;
+    EXPECT_EQ(plan->output_types[0].shape[0], steps);
   }
-  EXPECT_NE(plan_for(3), dropped);
+  EXPECT_NE(plan_for(1, 2)->source, first->source) << "a single step needs no loop";
+}
+
+TEST_F(PlanTest, PlansAreKeptUntilTheyAreTheLeastRecentlyUsed) {
+  const auto plan = plan_for(2);
+  PlanCache cache;
+  for (Index key = 0; key <= Index{PlanCache::kCapacity}; ++key) {
+    cache.keep({key}, plan);
+    ASSERT_EQ(cache.find({0}, plan->lengths), plan);
+  }
+  EXPECT_EQ(cache.find({1}, plan->lengths), nullptr);
+  EXPECT_EQ(cache.find({2}, plan->lengths), plan);
 }
 
 TEST(WeightCache, PlansShareOnePackedCopyWhileAnyHoldsIt) {

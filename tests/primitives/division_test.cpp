@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "compile/plan.h"
+#include "compile/planner.h"
 #include "expect_error.h"
 #include "primitives/weight_cache.h"
 #include "rondel/builder.h"
@@ -19,7 +19,7 @@ using Pieces = std::multiset<std::pair<Index, Index>>;
 // The real kernels, with a record of the shape of each product and cell step.
 class Spy {
  public:
-  static Pieces pieces_of(const Model& model, const runtime::Inputs& inputs) {
+  static Pieces pieces_of(const Model& model, const std::vector<Tensor>& inputs) {
     kernels::Kernels table = real();
     table.gemm = [](const kernels::Gemm& g) noexcept {
       note(g.rows, g.columns);
@@ -30,14 +30,11 @@ class Spy {
       real().cell(s);
     };
     ops::WeightCache cache;
-    const auto plan = runtime::make_plan(model.contents(), {inputs}, {table, cache, 1}, {});
-    std::vector<ops::Operand> in;
-    for (const int i : plan->inputs) in.push_back({Tensor(*inputs[i]).mutable_bytes().data()});
-    Tensor result(DType::kFloat32, plan->output_types[0].shape);
-    Tensor arena(DType::kUint8, {plan->program.arena_bytes()});
-    const ops::Operand out{result.mutable_bytes().data()};
-    plan->program.run(
-        {.inputs = in.data(), .outputs = &out, .scratch = arena.mutable_bytes().data()});
+    const runtime::Arguments arguments = runtime::arguments_of(inputs);
+    runtime::PlanRequest request{arguments, &model.contents()};
+    runtime::PlanRunner runner(1);
+    const auto plan = runtime::Planner({table, cache, 1}, {}).resolve(request, runner);
+    (void)runner.run_to_tensors(*plan, arguments, nullptr);
     return std::exchange(seen, {});
   }
 
@@ -72,8 +69,8 @@ Model annotated(Model model, const Annotation& annotation) {
 TEST(Division, EachSchemeMakesItsOwnTasks) {
   std::mt19937 rng(0);
   const Model product = one_node(rng, "MatMul", 64);
-  const runtime::Inputs inputs{random_tensor(rng, {10, 4, 5}),
-                               Tensor::copy_of<std::int32_t>({4}, {10, 2, 2, 2})};
+  const std::vector<Tensor> inputs{random_tensor(rng, {10, 4, 5}),
+                                   Tensor::copy_of<std::int32_t>({4}, {10, 2, 2, 2})};
   const auto pieces = [&](const Annotation& annotation) {
     return Spy::pieces_of(annotated(product, annotation), inputs);
   };

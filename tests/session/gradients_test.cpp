@@ -48,11 +48,13 @@ TEST(Gradients, AStackRunsBackwardsAsOneNetWhoseLayersOverlap) {
   const runtime::Engine engine(onnx::load_file(RONDEL_DEMO_MODEL),
                                {.threads = 4, .strategy = Strategy::kWavefront}, {},
                                runtime::GradientSpec{{0}});
-  const runtime::Inputs inputs{Tensor::zeros(DType::kFloat32, {500, 1, 1})};
-  runtime::PlanRequest request{inputs};
-  const auto plan = engine.resolve(request);
+  const std::vector<Tensor> inputs{Tensor::zeros(DType::kFloat32, {500, 1, 1})};
+  const runtime::Arguments arguments = runtime::arguments_of(inputs);
+  runtime::PlanRequest request{arguments, &engine.model()};
+  runtime::PlanRunner runner(1);
+  const auto plan = engine.planner().resolve(request, runner);
   std::vector<std::shared_ptr<const runtime::Program>> nets;
-  for (const runtime::FlatOp& op : plan->backward->program.flat().ops)
+  for (const runtime::FlatOp& op : plan->source->backward->program.flat().ops)
     nets.insert(nets.end(), op.nets.begin(), op.nets.end());
   ASSERT_EQ(nets.size(), 1);
   EXPECT_TRUE(nets[0]->runs_backwards());
@@ -64,7 +66,7 @@ TEST(Gradients, EveryTableOfKernelsGivesTheSame) {
   std::mt19937 rng(0);
   GraphBuilder graph;
   Value x = graph.input({"x"});
-  runtime::Inputs inputs{random_tensor(rng, {3, 2, 19})};
+  std::vector<Tensor> inputs{random_tensor(rng, {3, 2, 19})};
   runtime::GradientSpec spec{{0}};
   for (const auto& [type, gates, attributes] :
        {std::tuple("LSTM", 4, Attributes{}),
@@ -83,13 +85,16 @@ TEST(Gradients, EveryTableOfKernelsGivesTheSame) {
   for (const kernels::Kernels* table : kernels::tables_under_test()) {
     const ops::Target target{
         .kernels = *table, .weights = engine.target().weights, .for_gradients = true};
-    const auto plan = runtime::make_plan(engine.model(), {.inputs = inputs, .gradient = &spec},
-                                         target, engine.preferences());
-    const std::vector<Tensor> results = engine.execute(*plan, inputs);
-    runtime::Inputs kept(results.begin() + 1, results.end());
+    const runtime::Arguments arguments = runtime::arguments_of(inputs);
+    runtime::PlanRequest request{arguments, &engine.model()};
+    runtime::PlanRunner runner(1);
+    const auto plan = runtime::Planner(target, {}, spec).resolve(request, runner);
+    const std::vector<Tensor> results = runner.run_to_tensors(*plan, arguments, nullptr);
+    std::vector<Tensor> kept(results.begin() + 1, results.end());
     kept.emplace_back(given);
     std::vector<float> all;
-    for (const Tensor& gradient : engine.execute(*plan->backward, kept))
+    for (const Tensor& gradient :
+         runner.run_to_tensors(*plan->source->backward, runtime::arguments_of(kept), nullptr))
       std::ranges::copy(gradient.values<float>(), std::back_inserter(all));
     if (first.empty()) first = all;
     EXPECT_THAT(all, testing::Pointwise(testing::FloatNear(1e-5F), first)) << table->name;

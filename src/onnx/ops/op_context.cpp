@@ -27,22 +27,20 @@ ValueId OpContext::floats(int index) const {
   return value;
 }
 
-ValueId OpContext::floats(int index, std::string_view role, const Shape& expected) const {
-  if (shape(index) != expected) {
+ValueId OpContext::floats(int index, std::string_view role, const Dims& expected) const {
+  if (dims(index) != expected) {
     fail(ErrorCode::kInvalidInput, "expected {} of shape {}, got {}", role, to_string(expected),
          to_string(shape(index)));
   }
   return floats(index);
 }
 
-Shape OpContext::known_integers(int index) const {
-  const DType dtype = b.dtype(input(index));
-  if (dtype != DType::kInt32) expect_dtype(b, input(index), DType::kInt64);
-  const Tensor tensor = b.known(input(index));
-  const auto widen = [](auto values) { return Shape(values.begin(), values.end()); };
-  return dtype == DType::kInt32 ? widen(tensor.values<std::int32_t>())
-                                : widen(tensor.values<Index>());
+Dims OpContext::known_dims(int index) const {
+  if (b.dtype(input(index)) != DType::kInt32) expect_dtype(b, input(index), DType::kInt64);
+  return b.known_dims(input(index));
 }
+
+Shape OpContext::known_integers(int index) const { return known_dims(index).pin(); }
 
 Index OpContext::known_integer(int index) const {
   (void)only_element(b, input(index));

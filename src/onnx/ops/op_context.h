@@ -30,12 +30,14 @@ class OpContext {
   // All of these throw Error if the input was left out.
   [[nodiscard]] ValueId input(int index) const;
   [[nodiscard]] Values inputs() const;
-  [[nodiscard]] Shape shape(int index) const { return b.shape(input(index)); }
+  [[nodiscard]] Shape shape(int index) const { return b.shape(input(index)); }  // It pins lengths.
+  [[nodiscard]] Dims dims(int index) const { return b.dims(input(index)); }
   [[nodiscard]] Index rank(int index) const { return b.rank(input(index)); }
   // And these also if it has another type or shape: a node's floats are all float32 or all float64.
   // `role` is its name in the specification.
   [[nodiscard]] ValueId floats(int index) const;
-  [[nodiscard]] ValueId floats(int index, std::string_view role, const Shape& expected) const;
+  [[nodiscard]] ValueId floats(int index, std::string_view role, const Dims& expected) const;
+  [[nodiscard]] Dims known_dims(int index) const;
   [[nodiscard]] Shape known_integers(int index) const;
   [[nodiscard]] Index known_integer(int index) const;
   // Of any numeric type.

@@ -98,6 +98,7 @@ Values lower_call(Builder& b, const ir::Node& node, Values inputs) {
       fail(ErrorCode::kInvalidModel, "expected a tensor for input {}, got a sequence", i);
   }
   b.origin = {node.label, node.annotation, call.has_selector ? inputs.back() : kAbsent};
+  if (b.lengths() != nullptr) b.lengths()->asker = node.label;
   OpContext site(b, call, std::move(inputs), static_cast<int>(node.outputs.size()));
   Values results = own != nullptr ? own->lower(site) : row->lower(site);
   for (std::size_t i = results.size(); i < node.outputs.size(); ++i) {
@@ -171,11 +172,12 @@ Values lower_graph(Builder& b, const ir::Graph& source, const Values& arguments)
     }
   }
   b.origin = outer;
+  if (b.lengths() != nullptr) b.lengths()->asker = outer.label;
   return look_up(source.outputs);
 }
 
 Values lower_model(Builder& b, const ir::Model& model, const Values& arguments) {
-  for (const ValueId argument : arguments) b.check(b.type(argument));
+  for (const ValueId argument : arguments) b.check(b.symbolic_type(argument).present());
   b.origin.label = "a conversion of an input or output";
   Values unpacked = arguments;
   for (std::size_t i = 0; i < arguments.size(); ++i) {

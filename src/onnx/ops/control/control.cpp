@@ -25,9 +25,9 @@ ir::Graph lower_branch(OpContext& op, const Subgraph& branch, const Values& capt
   return std::move(inner.graph());
 }
 
-std::vector<TensorType> output_types(const ir::Graph& graph) {
-  std::vector<TensorType> types;
-  for (const ValueId output : graph.outputs) types.push_back(graph.type(output));
+SymbolicTypes output_types(const ir::Graph& graph) {
+  SymbolicTypes types;
+  for (const ValueId output : graph.outputs) types.push_back(graph.symbolic_type(output));
   return types;
 }
 
@@ -41,7 +41,7 @@ Values emit_branches(OpContext& op, const Subgraph& if_true, const Subgraph& if_
   branches->if_true = lower_branch(op, if_true, captures, 0, sources, forms[0]);
   branches->if_false =
       lower_branch(op, if_false, captures, std::ssize(if_true.captures), sources, forms[1]);
-  const std::vector<TensorType> types = output_types(branches->if_true);
+  const SymbolicTypes types = output_types(branches->if_true);
   if (forms[0] != forms[1] || types != output_types(branches->if_false)) {
     fail(ErrorCode::kUnsupported,
          "inside the body of a Scan or a step net, both branches must give the same shapes");
@@ -61,7 +61,7 @@ Values lower_if(OpContext& op) {
   }
   const auto& if_true = op.required<Subgraph>("then_branch");
   const auto& if_false = op.required<Subgraph>("else_branch");
-  if (!b.constant_of(condition) && (!b.can_ask() || b.depends_on_floats(condition))) {
+  if (!b.is_known(condition) && (!b.can_ask() || b.depends_on_floats(condition))) {
     try {
       return emit_branches(op, if_true, if_false);
     } catch (const Error&) {
@@ -109,14 +109,14 @@ Values scan(OpContext& op, const Values& operands) {
 
   std::vector<Port> inputs;
   for (Index i = 0; i < states; ++i) inputs.push_back({operands[i], Flow::kState});
-  Index steps = 0;
+  Dim steps;
   for (Index i = 0; i < sequences; ++i) {
     const ValueId given = operands[states + i];
     const ValueId sequence = move_axis(b, given, normal_axis(input_axes[i], b.rank(given)), 0);
-    if (const Index length = b.shape(sequence)[0];
-        std::exchange(steps, length) != length && i > 0) {
+    if (i == 0) steps = b.dims(sequence)[0];
+    if (b.dims(sequence)[0] != steps) {
       fail(ErrorCode::kInvalidInput, "expected sequences of one length, got {} and {}",
-           b.shape(inputs.back().value)[0], length);
+           steps.present(), b.shape(sequence)[0]);
     }
     inputs.push_back({sequence, flow_of(input_directions[i])});
   }

@@ -1,7 +1,9 @@
 // A Loop as a step net. Its body is lowered once, and then made into what a Scan's would have been.
+#include <set>
 #include <utility>
 
 #include "base/fail.h"
+#include "base/interruption.h"
 #include "onnx/ops/control/counter_evaluation.h"
 #include "onnx/ops/control/loop_spec.h"
 #include "primitives/indexing.h"
@@ -24,8 +26,8 @@ class CountedLoop {
     const Index passes_beside = std::exchange(b_.spent().loop_passes, 1);
     lower_body();
     find_invariants();
-    count_passes();
-    const Index own_passes = steps_ > longest_axis(b_, spec_) ? steps_ : 1;
+    if (!count_passes_by_length()) count_passes();
+    const Index own_passes = is_within_longest_axis(b_, spec_, steps_) ? 1 : steps_.pin();
     b_.spent().loop_passes = std::max(passes_beside, own_passes * b_.spent().loop_passes);
     hoist_invariants();
     read_rows_as_sequences();
@@ -50,7 +52,7 @@ class CountedLoop {
     number_ = pass_number(body_);
     states_ = bundle(b_, spec_.states);
     for (ValueId& state : states_.parts) {
-      const ValueId outside = std::exchange(state, graph().add_input(b_.type(state)));
+      const ValueId outside = std::exchange(state, graph().add_input(b_.symbolic_type(state)));
       inputs_[state] = {outside};
     }
     Values sources;
@@ -65,7 +67,7 @@ class CountedLoop {
     const Bundle<ValueId> next = bundle(body_, {results.begin() + 1, collected});
     if (next.forms != states_.forms) refuse_step_net("sequences must keep their length");
     for (std::size_t i = 0; i < next.parts.size(); ++i) {
-      if (body_.type(next.parts[i]) != body_.type(states_.parts[i]))
+      if (body_.symbolic_type(next.parts[i]) != body_.symbolic_type(states_.parts[i]))
         refuse_step_net("carried values must keep their shapes");
       inputs_[states_.parts[i]].next = next.parts[i];
     }
@@ -99,11 +101,33 @@ class CountedLoop {
       if (std::ranges::all_of(node.inputs, [&](ValueId input) { return is_invariant(input); })) {
         for (const ValueId output : node.outputs) is_invariant_[output] = true;
       } else if (node.as<Gather>() != nullptr && is_invariant(node.inputs[0]) &&
-                 body_.shape(node.inputs[0])[0] == 1 &&
-                 body_.type(node.inputs[1]).elements() == 1) {
+                 body_.dims(node.inputs[0])[0].is(1) && product(body_.dims(node.inputs[1])).is(1)) {
         readers_.push_back({node.inputs[0], node.inputs[1], node.outputs[0]});
       }
     }
+  }
+
+  // For `for t in range(T)`, where T is the length of a tensor that the loop reads. No pass has to
+  // be tried, so the plan serves every T.
+  bool count_passes_by_length() {
+    const auto is_true = [](const std::optional<Dims>& flag) { return flag && !(*flag)[0].is(0); };
+    if (!b_.holds_lengths(spec_.max_passes) || !predictions_.empty() ||
+        !is_true(b_.elements_of(spec_.condition)) || !is_true(body_.elements_of(condition_))) {
+      return false;
+    }
+    const Dim passes = b_.known_dims(spec_.max_passes)[0];
+    if (passes < 2 || !is_within_longest_axis(b_, spec_, passes)) return false;
+    steps_ = passes;
+    std::set<ValueId> numbers{number_};
+    for (const ir::Node& node : graph().nodes) {
+      if (node.as<Reshape>() != nullptr && numbers.contains(node.inputs[0]))
+        numbers.insert(node.outputs[0]);
+    }
+    for (RowReader& reader : readers_) {
+      reader.stride = 1;
+      reader.is_regular = numbers.contains(reader.index) && steps_ <= body_.dims(reader.data)[1];
+    }
+    return true;
   }
 
   void count_passes() {
@@ -124,35 +148,38 @@ class CountedLoop {
     const Limits& limits = b_.target().limits;
     const Index allowed =
         std::max(limits.max_loop_passes / b_.spent().loop_passes, longest_axis(b_, spec_));
+    Index passes = 0;
     Index most =
         is_set(b_.known(spec_.condition)) ? b_.known(spec_.max_passes).values<Index>()[0] : 0;
     const Tensor& goes_on = counters[condition_];
     if (most > allowed && body_.constant_of(condition_) && is_set(goes_on)) refuse_passes(limits);
-    for (; steps_ < most; ++steps_) {
-      if (steps_ == allowed) refuse_passes(limits);
+    for (; passes < most; ++passes) {
+      if (passes == allowed) refuse_passes(limits);
+      check_interruption();
       counters.run_pass();
       for (const auto& [value, predicted] : predictions_) {
         if (!std::ranges::equal(counters[value].bytes(), predicted.bytes()))
           refuse_step_net("passes must all have the same shapes");
       }
       for (RowReader& reader : readers_)
-        note_row(reader, counters[reader.index].values<Index>()[0]);
-      if (!is_set(goes_on)) most = steps_ + 1;
+        note_row(reader, passes, counters[reader.index].values<Index>()[0]);
+      if (!is_set(goes_on)) most = passes + 1;
       counters.advance();
     }
+    steps_ = passes;
     for (const ValueId state : states_.parts) {
       if (counters.includes(state)) finals_[state] = b_.constant(counters[state]);
     }
   }
 
-  void note_row(RowReader& reader, Index index) {
+  void note_row(RowReader& reader, Index pass, Index index) {
     const Index rows = graph().type(reader.data).shape[1];
     const Index row = index < 0 ? index + rows : index;
     reader.is_regular &= row >= 0 && row < rows;
     if (!reader.is_regular) return;
-    if (steps_ == 0) reader.first = row;
-    if (steps_ == 1) reader.stride = row - reader.first;
-    reader.is_regular = row == reader.first + steps_ * reader.stride;
+    if (pass == 0) reader.first = row;
+    if (pass == 1) reader.stride = row - reader.first;
+    reader.is_regular = row == reader.first + pass * reader.stride;
   }
 
   ValueId outside_of(ValueId invariant) {
@@ -161,8 +188,8 @@ class CountedLoop {
   }
 
   Values emit_outside(const ir::Node& node, Values inputs) {
-    std::vector<TensorType> types;
-    for (const ValueId output : node.outputs) types.push_back(body_.type(output));
+    SymbolicTypes types;
+    for (const ValueId output : node.outputs) types.push_back(body_.symbolic_type(output));
     const Builder::Origin own = std::exchange(b_.origin, {node.label, node.annotation});
     Values outputs = b_.emit(node.operation, std::move(inputs), types);
     b_.origin = own;
@@ -185,10 +212,10 @@ class CountedLoop {
   void read_rows_as_sequences() {
     for (const RowReader& reader : readers_) {
       if (!reader.is_regular || std::abs(reader.stride) != 1) continue;
-      const Index first = reader.stride > 0 ? reader.first : reader.first - steps_ + 1;
+      const Dim first = reader.stride > 0 ? reader.first : reader.first - steps_ + 1;
       const ValueId data =
-          reshape(b_, outside_of(reader.data), without_axis(body_.shape(reader.data), 0));
-      inputs_[reader.row] = {slice(b_, data, 0, {first, first + steps_})};
+          reshape(b_, outside_of(reader.data), without_axis(body_.dims(reader.data), 0));
+      inputs_[reader.row] = {slice(b_, data, 0, first, first + steps_)};
       flows_[reader.row] = reader.stride > 0 ? Flow::kForward : Flow::kBackward;
     }
   }
@@ -230,11 +257,11 @@ class CountedLoop {
     std::erase_if(graph().nodes, [&](const ir::Node& node) {
       if (node.as<Scatter>() == nullptr) return false;
       const ValueId state = node.inputs[0];
-      const bool is_deferred =
-          inputs_.contains(state) && inputs_[state].next == node.outputs[0] &&
-          !finals_.contains(state) && uses_[state] == 1 && uses_[node.outputs[0]] == 1 &&
-          steps_ <= 2 * body_.type(state).elements() /
-                        std::max<Index>(1, body_.type(node.inputs[2]).elements());
+      const bool is_deferred = inputs_.contains(state) && inputs_[state].next == node.outputs[0] &&
+                               !finals_.contains(state) && uses_[state] == 1 &&
+                               uses_[node.outputs[0]] == 1 &&
+                               steps_ <= 2 * product(body_.dims(state)) /
+                                             std::max<Dim>(1, product(body_.dims(node.inputs[2])));
       if (is_deferred) scatters.emplace(state, node);
       return is_deferred;
     });
@@ -245,14 +272,14 @@ class CountedLoop {
     drop_unneeded();
     const std::map<ValueId, ir::Node> scatters = take_scatters();
     auto net = std::make_shared<ir::StepNet>();
-    net->steps = steps_;
+    net->set_length(steps_);
     graph().inputs.clear();
     Values operands;
-    std::vector<TensorType> types;
+    SymbolicTypes types;
     const auto add_output = [&](ValueId value, Flow flow) {
       net->output_flows.push_back(flow);
       graph().outputs.push_back(value);
-      TensorType& type = types.emplace_back(body_.type(value));
+      SymbolicType& type = types.emplace_back(body_.symbolic_type(value));
       if (flow != Flow::kState) type.shape = with_axis(type.shape, 0, steps_);
     };
     Values carried;
@@ -287,7 +314,7 @@ class CountedLoop {
     for (const ValueId run : added_) {
       Sequence items;
       if (run != kAbsent) {
-        const Shape shape = body_.shape(run);
+        const Dims shape = body_.dims(run);
         items.runs = {reshape(b_, *output++, with_extent(shape, 0, steps_ * shape[0]))};
       }
       results.push_back(b_.sequence(items));
@@ -310,7 +337,7 @@ class CountedLoop {
   std::vector<RowReader> readers_;
   std::vector<bool> is_invariant_;
   std::vector<int> uses_;
-  Index steps_ = 0;
+  Dim steps_;
 };
 
 }  // namespace

@@ -25,12 +25,13 @@ const ir::Node& CounterEvaluator::producer_of(ValueId value) const {
 std::optional<Values> CounterEvaluator::sources_of(ValueId value, bool may_ask) const {
   constexpr Index kMaxElements = 64;
   if (body_.graph().constant(value) != nullptr) return Values{};
+  if (body_.graph().symbols(value) != 0) return std::nullopt;
   const Index elements = body_.type(value).elements();
   if (elements > kMaxElements) return std::nullopt;
   if (const auto input = inputs_.find(value); input != inputs_.end()) {
     const auto [outside, next] = input->second;
     const bool is_cheap = may_ask && elements == 1 && !outer_.depends_on_floats(outside);
-    if (!is_cheap && !outer_.constant_of(outside)) return std::nullopt;
+    if (!is_cheap && !outer_.is_known(outside)) return std::nullopt;
     return next == kAbsent ? Values{} : Values{next};
   }
   const ir::Node& node = producer_of(value);
@@ -74,6 +75,7 @@ bool CounterEvaluator::include(ValueId value, bool may_ask) {
 }
 
 void CounterEvaluator::add_step(const ir::Node& node) {
+  (void)node.as<Primitive>()->parameters().pin();
   Step& step =
       steps_[&node] = {node.as<Primitive>()->compile({body_.graph(), node}, body_.target())};
   for (const ValueId input : node.inputs)

@@ -41,18 +41,19 @@ class ItemPile {
   std::vector<Run> runs_;
 };
 
-// New inputs of `b`, for the bundle that describe() was given.
-Values inputs_described(Builder& b, const Tensor& description) {
-  const std::span<const Index> numbers = description.values<Index>();
+// New inputs of `b`, for the bundle that describe() was given. Their extents stay symbols.
+Values inputs_described(Builder& b, ValueId description) {
+  const Dims numbers = b.known_dims(description);
   auto next = numbers.begin();
   Bundle<ValueId> inputs;
-  for (Index count = *next++; count > 0; --count, next += 2) {
-    const auto flag = [&](int bit) { return (next[1] >> bit & 1) != 0; };
-    inputs.forms.push_back({next[0], flag(0), flag(1), flag(2), flag(3)});
+  for (Index count = (next++)->pin(); count > 0; --count, next += 2) {
+    const auto flag = [&](int bit) { return (next[1].pin() >> bit & 1) != 0; };
+    inputs.forms.push_back({next[0].pin(), flag(0), flag(1), flag(2), flag(3)});
   }
-  for (; next != numbers.end(); next += 2 + next[1]) {
-    const TensorType type{static_cast<DType>(next[0]), Shape(next + 2, next + 2 + next[1])};
-    b.check(type);
+  for (; next != numbers.end(); next += 2 + next[1].pin()) {
+    const SymbolicType type{static_cast<DType>(next[0].pin()),
+                            Dims(next + 2, next + 2 + next[1].pin())};
+    b.check(type.present());
     inputs.parts.push_back(b.graph().add_input(type));
   }
   return unbundle(b, inputs);
@@ -81,13 +82,17 @@ void give_types_to_empty(Builder& b, const LoopSpec& spec, std::span<ValueId> co
 
 }  // namespace
 
-void describe(const Bundle<Tensor>& data, Shape& description) {
-  description.assign(1, std::ssize(data.forms));
-  for (const Form& form : data.forms) {
+void describe(std::span<const Form> forms, Shape& description) {
+  description.push_back(std::ssize(forms));
+  for (const Form& form : forms) {
     description.push_back(form.parts);
     description.push_back(form.is_tensor + 2 * form.is_nothing + 4 * form.has_earlier_count +
                           8 * form.has_earlier_last);
   }
+}
+
+void describe(const Bundle<Tensor>& data, Shape& description) {
+  describe(data.forms, description);
   for (const Tensor& part : data.parts) {
     description.push_back(static_cast<Index>(part.dtype()));
     description.push_back(std::ssize(part.shape()));
@@ -101,7 +106,6 @@ DynamicLoop::DynamicLoop(Builder& b, const LoopSpec& spec, Values& inputs)
     : label_(b.origin.label),
       lower_pass_(spec.lower_pass),
       limits_(b.target().limits),
-      max_passes_(std::max(limits_.max_loop_passes, longest_axis(b, spec))),
       collected_(spec.collected) {
   inputs = {spec.condition, spec.max_passes};
   const Bundle<ValueId> invariants = bundle(b, spec.invariants);
@@ -115,10 +119,21 @@ DynamicLoop::DynamicLoop(Builder& b, const LoopSpec& spec, Values& inputs)
   inputs.insert(inputs.end(), states.parts.begin(), states.parts.end());
 }
 
-Bundle<ValueId> DynamicLoop::lower_pass(Builder& b, const Bundle<Tensor>& arguments) const {
-  Values inputs;
-  for (const Tensor& argument : arguments.parts)
-    inputs.push_back(b.graph().add_input(type_of(argument)));
+Index DynamicLoop::max_passes(const std::vector<Tensor>& inputs) const {
+  Index most = limits_.max_loop_passes;
+  const auto take = [&](const Tensor& tensor) {
+    if (!tensor.bytes().empty() && !tensor.shape().empty())
+      most = std::max(most, std::ranges::max(tensor.shape()));
+  };
+  std::ranges::for_each(inputs, take);
+  for (const std::optional<Tensor>& constant : invariants_.parts) {
+    if (constant) take(*constant);
+  }
+  return most;
+}
+
+Bundle<ValueId> DynamicLoop::lower_pass(Builder& b, const Bundle<ValueId>& arguments) const {
+  const Values& inputs = arguments.parts;
   auto next = inputs.begin() + 1;
   Bundle<ValueId> invariants{invariants_.forms, {}};
   for (const std::optional<Tensor>& part : invariants_.parts)

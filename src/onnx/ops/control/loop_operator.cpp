@@ -157,6 +157,19 @@ Index longest_axis(const Builder& b, const LoopSpec& spec) {
   return longest;
 }
 
+bool is_within_longest_axis(const Builder& b, const LoopSpec& spec, const Dim& passes) {
+  for (const Values* values : {&spec.states, &spec.invariants}) {
+    for (const ValueId part : bundle(b, *values).parts) {
+      const Dims shape = b.dims(part);
+      const auto covers = [&](const Dim& extent) {
+        return extent.present() >= passes.present() && extent >= passes;
+      };
+      if (!product(shape).is(0) && std::ranges::any_of(shape, covers)) return true;
+    }
+  }
+  return false;
+}
+
 void refuse_passes(const Limits& limits) {
   fail(ErrorCode::kLimitExceeded, "it does not end within the limit of {} passes (max_loop_passes)",
        limits.max_loop_passes);

@@ -31,6 +31,9 @@ struct LoopSpec {
 
 // A Loop may make that many passes whatever the limit, since its data must be as long.
 [[nodiscard]] Index longest_axis(const Builder& b, const LoopSpec& spec);
+// Whether that many are no more than those. It pins no length.
+[[nodiscard]] bool is_within_longest_axis(const Builder& b, const LoopSpec& spec,
+                                          const Dim& passes);
 [[noreturn]] void refuse_passes(const Limits& limits);
 
 }  // namespace rondel::ops

@@ -158,7 +158,7 @@ Values lower_concat_from_sequence(OpContext& op) {
            b.rank(part) - 1);
     part = move_axis(b, part, 0, axis);
     if (stacks) continue;
-    const Shape shape = b.shape(part);
+    const Dims shape = b.dims(part);
     part = reshape(b, part,
                    with_extent(without_axis(shape, axis), axis, shape[axis] * shape[axis + 1]));
   }

@@ -27,25 +27,28 @@ void accumulate_rows(const T* from, T* to, Index length, Index width, Index stri
 // x must be of a roomy type.
 template <class F>
 ValueId running(Builder& b, ValueId x, Index axis, bool reversed, bool exclusive) {
-  const TensorType type = b.type(x);
-  const Index length = type.shape[axis];
-  const Index width = product(type.shape, axis + 1, type.rank());
-  const Index first = reversed ? (length - 1) * width : 0;
-  const Index stride = reversed ? -width : width;
-  OpaquePrimitive primitive = visit_roomy(type.dtype, [&]<class T>(T) {
-    const auto run = [=, size = type.elements()](const Call& call, Index step) {
-      for (Index at = first; at < size; at += length * width)
-        accumulate_rows<F>(call.in<T>(0, step) + at, call.out<T>(0, step) + at, length, width,
-                           stride, exclusive);
-    };
-    return plain_primitive(run, cost::map_ns(type.elements(), width > 1 ? 12 : 64));
+  OpaquePrimitive primitive([=](const Signature& node, const Target& /*target*/) {
+    const TensorType& type = node.out();
+    const Index length = type.shape[axis];
+    const Index width = product(type.shape, axis + 1, type.rank());
+    const Index first = reversed ? (length - 1) * width : 0;
+    const Index stride = reversed ? -width : width;
+    return visit_roomy(type.dtype, [&]<class T>(T) {
+      const auto run = [=, size = type.elements()](const Call& call, Index step) {
+        for (Index at = first; at < size; at += length * width)
+          accumulate_rows<F>(call.in<T>(0, step) + at, call.out<T>(0, step) + at, length, width,
+                             stride, exclusive);
+      };
+      return Kernel{.run = each_step(run),
+                    .step_ns = cost::map_ns(type.elements(), width > 1 ? 12 : 64)};
+    });
   });
   if constexpr (std::is_same_v<F, scalar::Add>) {
     primitive.gradient = [=](Backward& d) {
       d.give(0, running<F>(d.b, d.gradient(), axis, !reversed, exclusive));
     };
   }
-  return b.emit(std::move(primitive), {x}, type);
+  return b.emit(std::move(primitive), {x}, b.symbolic_type(x));
 }
 
 template <class F>

@@ -2,6 +2,7 @@
 #include <array>
 #include <cctype>
 #include <map>
+#include <set>
 
 #include "onnx/ops/op_table.h"
 #include "primitives/matmul.h"
@@ -38,6 +39,7 @@ std::string expand_ellipsis(std::string text, Index axes, std::string_view equat
 
 // Takes the diagonal wherever a label is repeated.
 Term without_repeats(Builder& b, const Term& term) {
+  if (std::set(term.labels.begin(), term.labels.end()).size() == term.labels.size()) return term;
   const Shape shape = b.shape(term.value);
   const Shape strides = dense_strides(shape);
   std::string labels;
@@ -54,7 +56,6 @@ Term without_repeats(Builder& b, const Term& term) {
       fail(ErrorCode::kInvalidInput, "shape {} has no diagonal", to_string(shape));
     }
   }
-  if (labels == term.labels) return term;
   move.to_strides = dense_strides(move.extents);
   return {rearrange(b, {term.value}, {move}, move.extents), labels};
 }
@@ -78,13 +79,13 @@ Term contract(Builder& b, const Term& left, const Term& right, std::string_view 
   std::string rows;
   std::string inner;
   std::string columns;
-  std::map<char, Index> extents;
+  std::map<char, Dim> extents;
   for (const Term* term : {&left, &right}) {
     for (std::size_t axis = 0; axis < term->labels.size(); ++axis) {
       const char label = term->labels[axis];
-      const Index extent = b.shape(term->value)[axis];
+      const Dim extent = b.dims(term->value)[axis];
       const auto [known, first] = extents.emplace(label, extent);
-      known->second = broadcast_shapes({known->second}, {extent})[0];
+      known->second = broadcast_shapes(Dims{known->second}, Dims{extent})[0];
       if (!first) {
         (holds(later, label) ? batch : inner) += label;
       } else if (holds(later, label) && !(term == &left && holds(right.labels, label))) {
@@ -93,7 +94,7 @@ Term contract(Builder& b, const Term& left, const Term& right, std::string_view 
     }
   }
   const auto shape_of = [&](const std::string& labels) {
-    Shape shape;
+    Dims shape;
     for (const char label : labels) shape.push_back(extents[label]);
     return shape;
   };

@@ -26,7 +26,7 @@ Values lower_gemm(OpContext& op) {
   };
   const ValueId y = scaled(matmul(b, x, op.input(1), op.flag("transB")), "alpha");
   if (!op.has(2) || op.get<float>("beta", 1) == 0) return {y};
-  (void)expand(b, op.input(2), b.shape(y));  // Only C may broadcast.
+  (void)expand(b, op.input(2), b.dims(y));  // Only C may broadcast.
   return {add(b, y, scaled(op.input(2), "beta"))};
 }
 

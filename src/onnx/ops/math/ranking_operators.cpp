@@ -17,7 +17,7 @@ template <bool kLargest>
 Values lower_arg_extreme(OpContext& op) {
   Builder& b = op.b;
   const Index axis = op.axis(0);
-  const Shape shape = op.shape(0);
+  const Dims shape = op.dims(0);
   const bool takes_last = op.flag("select_last_index");
   const ValueId x = takes_last ? reverse(b, op.input(0), axis) : op.input(0);
   ValueId best = position_of_extreme(b, x, axis, kLargest);
@@ -27,7 +27,8 @@ Values lower_arg_extreme(OpContext& op) {
 
 Values lower_top_k(OpContext& op) {
   const Index axis = op.axis(-1);
-  const Index count = op.opset() < 10 ? op.required<Index>("k") : op.known_integer(1);
+  if (op.opset() >= 10) (void)only_element(op.b, op.input(1));
+  const Dim count = op.opset() < 10 ? op.required<Index>("k") : op.known_dims(1)[0];
   const ValueId positions =
       best_positions(op.b, op.input(0), axis, count, op.flag("largest", true));
   return {gather_elements(op.b, op.input(0), axis, positions), positions};
@@ -35,7 +36,7 @@ Values lower_top_k(OpContext& op) {
 
 Values lower_hardmax(OpContext& op) {
   Builder& b = op.b;
-  Shape shape = op.shape(0);
+  Dims shape = op.dims(0);
   Index axis = op.axis(op.opset() < 13 ? 1 : -1);
   if (op.opset() < 13) {  // A row was everything from the axis on.
     shape = {product(shape, 0, axis), product(shape, axis, op.rank(0))};
@@ -45,7 +46,7 @@ Values lower_hardmax(OpContext& op) {
   const ValueId best = position_of_extreme(b, reshape(b, op.floats(0), shape), axis, true);
   const ValueId all =
       reshape(b, count_up(b, shape[axis]), with_extent(Shape(shape.size(), 1), axis, shape[axis]));
-  return {reshape(b, cast(b, equal(b, best, all), b.dtype(op.input(0))), op.shape(0))};
+  return {reshape(b, cast(b, equal(b, best, all), b.dtype(op.input(0))), op.dims(0))};
 }
 
 constexpr std::array kRankingRows{

@@ -37,7 +37,7 @@ ValueId log_sum_exp(Builder& b, ValueId x, const std::vector<bool>& axes) {
                                                        : std::numeric_limits<double>::max();
   const ValueId peak =
       maximum(b, minimum(b, reduce_max(b, x, axes), like(b, x, largest)), like(b, x, -largest));
-  const ValueId below = subtract(b, x, reshape(b, peak, with_ones(b.shape(x), axes)));
+  const ValueId below = subtract(b, x, reshape(b, peak, with_ones(b.dims(x), axes)));
   return add(b, log_sum(b, unary(b, {kernels::UnaryKind::kExp}, below), axes), peak);
 }
 
@@ -54,7 +54,7 @@ Values lower_reduce(OpContext& op) {
   const bool takes_all = listed.empty() && !op.flag("noop_with_empty_axes");
   const auto axes = takes_all ? std::vector(op.rank(0), true) : axis_set(listed, op.rank(0));
   const ValueId result = kReduce(op.b, op.input(0), axes);
-  return {op.flag("keepdims", true) ? reshape(op.b, result, with_ones(op.shape(0), axes)) : result};
+  return {op.flag("keepdims", true) ? reshape(op.b, result, with_ones(op.dims(0), axes)) : result};
 }
 
 std::vector<bool> spatial_axes(const OpContext& op) {
@@ -66,13 +66,13 @@ std::vector<bool> spatial_axes(const OpContext& op) {
 template <ValueId (*kReduce)(Builder&, ValueId, const std::vector<bool>&)>
 Values lower_global_pool(OpContext& op) {
   return {reshape(op.b, kReduce(op.b, op.floats(0), spatial_axes(op)),
-                  with_ones(op.shape(0), spatial_axes(op)))};
+                  with_ones(op.dims(0), spatial_axes(op)))};
 }
 
 Values lower_global_lp_pool(OpContext& op) {
   const std::vector<bool> axes = spatial_axes(op);
   const ValueId norm = lp_norm(op.b, op.floats(0), axes, op.get<Index>("p", 2));
-  return {reshape(op.b, norm, with_ones(op.shape(0), axes))};
+  return {reshape(op.b, norm, with_ones(op.dims(0), axes))};
 }
 
 constexpr std::string_view kReduceAttributes = "keepdims noop_with_empty_axes";

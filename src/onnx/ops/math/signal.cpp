@@ -23,36 +23,57 @@ Values lower_dft(OpContext& op) {
          "the last axis holds the complex parts, so it cannot be transformed");
   const bool inverse = op.flag("inverse");
   const bool one_sided = op.flag("onesided");
-  const Index given = op.shape(0)[axis];
+  const Dim given = op.dims(0)[axis];
   const Index length = op.has(1)              ? op.known_integer(1)
-                       : inverse && one_sided ? 2 * (given - 1)
-                                              : given;
+                       : inverse && one_sided ? 2 * (given.pin() - 1)
+                                              : given.pin();
   const ValueId rows = move_axis(op.b, op.floats(0), axis, last);
   return {move_axis(op.b, transform_rows(op.b, rows, length, inverse, one_sided), last, axis)};
 }
 
+// From [signals, samples, parts]: [signals, frames, length, parts].
+class Frames final : public Movement {
+ public:
+  explicit Frames(Index hop) : hop_(hop) {}
+
+  [[nodiscard]] std::vector<Move> moves(const Signature& node) const override {
+    const Shape from = dense_strides(node.in(0).shape);
+    const Shape& framed = node.out().shape;
+    return {{0, framed, 0, {from[0], hop_ * from[1], from[1], 1}, 0, dense_strides(framed)}};
+  }
+
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override {
+    AxisUse use = along_first_input(node, input, axis, axis < 2);
+    use.prefers_whole = true;
+    use.window = {.taps = node.out().shape[2], .stride = hop_};
+    if (axis == 1) use.kind = AxisUse::Kind::kWindowed;
+    return use;
+  }
+
+ private:
+  Index hop_;
+};
+
 Values lower_stft(OpContext& op) {
   Builder& b = op.b;
   // PyTorch leaves out the last axis of a real signal.
-  const Shape shape = op.rank(0) == 2 ? joined(op.shape(0), {1}) : op.shape(0);
+  const Dims shape = op.rank(0) == 2 ? joined(op.dims(0), {1}) : op.dims(0);
   if (shape.size() != 3)
     fail(ErrorCode::kInvalidInput, "expected a signal with three axes, got shape {}",
          to_string(shape));
   const Index hop = op.known_integer(1);
   const Index length = op.has(3)   ? op.known_integer(3)
                        : op.has(2) ? product(op.shape(2))
-                                   : shape[1];
+                                   : shape[1].pin();
   if (hop < 1 || length < 1 || length > shape[1]) {
     fail(ErrorCode::kInvalidInput,
-         "expected a positive step and frames of 1 to {} samples, got {} and {}", shape[1], hop,
-         length);
+         "expected a positive step and frames of 1 to {} samples, got {} and {}",
+         shape[1].present(), hop, length);
   }
-  const Shape framed{shape[0], (shape[1] - length) / hop + 1, length, shape[2]};
-  b.check({b.dtype(op.floats(0)), framed});
-  const Move cut{0, framed,
-                 0, {shape[1] * shape[2], std::min(hop, shape[1]) * shape[2], shape[2], 1},
-                 0, dense_strides(framed)};
-  ValueId frames = rearrange(b, {op.floats(0)}, {cut}, framed);
+  const Index stride = hop <= shape[1] ? hop : shape[1].pin();
+  const Dims framed{shape[0], (shape[1] - length) / stride + 1, length, shape[2]};
+  ValueId frames =
+      b.emit(Frames(stride), {reshape(b, op.floats(0), shape)}, {b.dtype(op.input(0)), framed});
   if (op.has(2))
     frames = multiply(b, frames, reshape(b, op.floats(2, "window", {length}), {length, 1}));
   return {transform_rows(b, frames, length, false, op.flag("onesided", true))};

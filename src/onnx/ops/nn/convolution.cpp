@@ -24,11 +24,13 @@ Range live_taps(const WindowAxis& axis) {
   return live;
 }
 
-// A short input leaves the outer taps of a padded kernel with nothing but zeros to multiply.
-ValueId without_dead_taps(Builder& b, ValueId weights, Window& window) {
-  for (Index i = 0; i < 2 && b.constant_of(weights); ++i) {
+// An input that is shorter than a padded kernel leaves its outer taps with only zeros to multiply.
+ValueId without_dead_taps(Builder& b, ValueId weights, Window& window, const Dims& input) {
+  for (Index i = 4 - std::ssize(input); i < 2 && b.constant_of(weights); ++i) {
     WindowAxis& axis = window[i];
-    if (axis.spacing > 1) continue;
+    const Dim& extent = input.end()[i - 2];
+    if (axis.spacing > 1 || extent >= axis.span()) continue;
+    (void)extent.pin();
     const Range live = live_taps(axis);
     weights = slice(b, weights, 2 + i, live);
     axis.taps = live.size();
@@ -39,45 +41,18 @@ ValueId without_dead_taps(Builder& b, ValueId weights, Window& window) {
 
 // With too few positions to fill vectors, each position's window becomes a row of a matrix
 // product instead, whose vectors run along the filters. A block of steps then shares the weights.
-ValueId convolve_as_rows(Builder& b, ValueId x, ValueId weights, ValueId bias,
-                         const Window& window) {
-  const auto& [down, across] = window;
-  const Shape shape = b.shape(x);
-  const Index images = shape[0];
-  const Index channels = shape[1];
-  const Index plane = down.input * across.input;
-  const Index depth = channels * down.taps * across.taps;
-  const Index positions = down.output * across.output;
-  // The taps of one output that fall inside the input, and where the first of them reads.
-  const auto inside = [](const WindowAxis& axis, Index at) {
-    const Range taps = axis.taps_within(at, 0, axis.input);
-    return std::pair(taps, at * axis.stride + taps.begin * axis.dilation - axis.pad_front);
-  };
-  std::vector<Move> moves;
-  Index covered = 0;
-  for (Index position = 0; position < positions; ++position) {
-    const auto [rows, top] = inside(down, position / across.output);
-    const auto [columns, left] = inside(across, position % across.output);
-    moves.push_back({0,
-                     {images, channels, rows.size(), columns.size()},
-                     top * across.input + left,
-                     {channels * plane, plane, down.dilation * across.input, across.dilation},
-                     position * depth + rows.begin * across.taps + columns.begin,
-                     {positions * depth, down.taps * across.taps, across.taps, 1}});
-    covered += channels * rows.size() * columns.size();
-  }
-  if (covered < positions * depth)
-    moves.insert(moves.begin(), {1, {images * positions * depth}, 0, {0}, 0, {1}});
-  const ValueId rows = rearrange(b, {x, b.scalar(0)}, std::move(moves), {images, positions, depth});
-  const ValueId matrix = reshape(b, weights, {b.shape(weights)[0], depth});
+ValueId convolve_as_rows(Builder& b, ValueId x, ValueId weights, ValueId bias, const Window& window,
+                         const Dims& outputs) {
+  const ValueId rows = window_rows(b, x, window, outputs);
+  const ValueId matrix = reshape(b, weights, {b.shape(weights)[0], b.dims(rows)[2]});
   return transpose(b, filter_windows(b, rows, matrix, bias), {0, 2, 1});
 }
 
 ValueId convolve_patches(Builder& b, ValueId x, ValueId weights, ValueId bias,
-                         const WindowAxes& axes, Index groups) {
-  const ValueId taken = patches(b, x, axes, like(b, x, 0));
-  const Shape shape = b.shape(taken);
-  const Index depth = shape[1] / groups * shape[2];
+                         const SlidingWindow& sliding, Index groups) {
+  const ValueId taken = patches(b, x, sliding.axes, sliding.outputs, like(b, x, 0));
+  const Dims shape = b.dims(taken);
+  const Dim depth = shape[1] / groups * shape[2];
   const Index filters = b.shape(weights)[0] / groups;
   const ValueId y = matmul(b, reshape(b, weights, {groups, filters, depth}),
                            reshape(b, taken, {shape[0], groups, depth, shape[3]}));
@@ -85,23 +60,23 @@ ValueId convolve_patches(Builder& b, ValueId x, ValueId weights, ValueId bias,
 }
 
 // `weights` are [filters, channels / groups, ...].
-Values convolve(OpContext& op, ValueId weights, const WindowAxes& axes, Index groups) {
+Values convolve(OpContext& op, ValueId weights, const SlidingWindow& sliding, Index groups) {
   Builder& b = op.b;
   const Index filters = b.shape(weights)[0];
-  const TensorType result{b.dtype(op.floats(0)), windowed_shape(op, filters, axes)};
+  const SymbolicType result{b.dtype(op.floats(0)), windowed_shape(op, filters, sliding)};
   const ValueId bias = op.has(2) ? op.floats(2, "B", {filters}) : kAbsent;
-  if (result.elements() == 0) return {zeros(b, result.dtype, result.shape)};
-  const std::optional<Window> plane = plane_window(op, axes);
+  if (product(result.shape) == 0) return {zeros(b, result.dtype, result.shape)};
+  const std::optional<Window> plane = plane_window(op, sliding.axes);
   if (!plane)
-    return {
-        reshape(b, convolve_patches(b, op.floats(0), weights, bias, axes, groups), result.shape)};
+    return {reshape(b, convolve_patches(b, op.floats(0), weights, bias, sliding, groups),
+                    result.shape)};
   Window window = *plane;
   weights = reshape(b, weights, {filters, b.shape(weights)[1], window[0].taps, window[1].taps});
-  weights = without_dead_taps(b, weights, window);
-  const Index positions = window[0].output * window[1].output;
-  if (groups == 1 && window[0].spacing * window[1].spacing == 1 && positions <= filters &&
-      positions < 2 * b.target().kernels.lanes) {
-    return {reshape(b, convolve_as_rows(b, op.floats(0), weights, bias, window), result.shape)};
+  weights = without_dead_taps(b, weights, window, op.dims(0));
+  if (groups == 1 && window[0].spacing * window[1].spacing == 1 &&
+      product(sliding.outputs) < std::min(filters + 1, 2 * b.target().kernels.lanes)) {
+    return {reshape(b, convolve_as_rows(b, op.floats(0), weights, bias, window, sliding.outputs),
+                    result.shape)};
   }
   Values inputs{op.floats(0), weights};
   if (bias != kAbsent) inputs.push_back(bias);
@@ -110,12 +85,12 @@ Values convolve(OpContext& op, ValueId weights, const WindowAxes& axes, Index gr
 
 // Returns the number of groups.
 Index check_weights(const OpContext& op, bool transposed) {
-  const Shape x = op.shape(0);
+  const Dims x = op.dims(0);
   const Shape w = op.shape(1);
   const auto groups = op.get<Index>("group", 1);
   const bool fits = x.size() >= 3 && w.size() == x.size() && groups > 0 &&
-                    groups <= std::max<Index>(x[1], 1) && w[0] % groups == 0 &&
-                    x[1] % groups == 0 && (transposed ? w[0] == x[1] : w[1] == x[1] / groups);
+                    groups <= std::max<Index>(x[1].pin(), 1) && w[0] % groups == 0 &&
+                    x[1].pin() % groups == 0 && (transposed ? w[0] == x[1] : w[1] == x[1] / groups);
   if (!fits) {
     fail(ErrorCode::kInvalidInput,
          "weights of shape {} in {} groups do not fit an input of shape {}", to_string(w), groups,
@@ -137,13 +112,13 @@ Shape taps_of(const OpContext& op) {
 Values lower_conv(OpContext& op) {
   if (is_8_bit(op.b.dtype(op.input(1))) && op.find<Tensor>(kQuantisedConvAttributes[0]) != nullptr)
     return {lower_quantised_conv(op)};
-  const auto [groups, axes] = read_convolution(op);
-  return convolve(op, op.floats(1), axes, groups);
+  const auto [groups, window] = read_convolution(op);
+  return convolve(op, op.floats(1), window, groups);
 }
 
 Values lower_conv_transpose(OpContext& op) {
   const Index groups = check_weights(op, true);
-  const WindowAxes window = read_transposed_window(op, taps_of(op));
+  const SlidingWindow window = read_transposed_window(op, taps_of(op));
   const Index channels = op.shape(1)[0] / groups;
   const Index filters = op.shape(1)[1];
   const Index taps = product(taps_of(op));
@@ -162,8 +137,9 @@ Values lower_col_to_im(OpContext& op) {
   const Shape image = joined({1, 1}, op.known_integers(1));
   b.check({DType::kInt64, image});
   const Index size = product(image);  // Also the place for what falls on the padding.
-  const WindowAxes axes = read_window(op, op.known_integers(2), image);
-  const ValueId places = patches(b, reshape(b, count_up(b, size), image), axes, b.integer(size));
+  const SlidingWindow window = read_window(op, op.known_integers(2), image);
+  const ValueId places = patches(b, reshape(b, count_up(b, size), image), window.axes,
+                                 window.outputs, b.integer(size));
   const Index taps = b.shape(places)[2];
   const Index blocks = b.shape(places)[3];
   const Shape given = op.shape(0);
@@ -191,7 +167,7 @@ constexpr std::array kConvolutionRows{
 
 ConvolutionGeometry read_convolution(const OpContext& op) {
   const Index groups = check_weights(op, false);
-  return {groups, read_window(op, taps_of(op))};
+  return {groups, read_window(op, taps_of(op), op.dims(0))};
 }
 
 std::span<const OpDef> convolution_operators() { return kConvolutionRows; }

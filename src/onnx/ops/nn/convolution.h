@@ -6,7 +6,7 @@ namespace rondel::ops {
 
 struct ConvolutionGeometry {
   Index groups;
-  WindowAxes axes;
+  SlidingWindow window;
 };
 
 // From a Conv's attributes and the shapes of its first two inputs. Throws Error unless they fit.

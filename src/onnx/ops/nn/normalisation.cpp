@@ -36,7 +36,7 @@ std::vector<bool> axes_from(Index first, Index rank) {
 
 // The marked axes are kept, with extent 1.
 ValueId mean_over(Builder& b, ValueId x, const std::vector<bool>& axes) {
-  return reshape(b, reduce_sum(b, x, axes, true), with_ones(b.shape(x), axes));
+  return reshape(b, reduce_sum(b, x, axes, true), with_ones(b.dims(x), axes));
 }
 
 struct Moments {
@@ -53,13 +53,13 @@ struct Moments {
 // Over the axes from `axis` on. The scale and the shift broadcast to x.
 ValueId normalise_rows(Builder& b, ValueId x, Index axis, float epsilon, ValueId scale,
                        ValueId shift) {
-  const Shape shape = b.shape(x);
-  const Shape row = joined(Shape(axis, 1), Shape(shape.begin() + axis, shape.end()));
+  const Dims shape = b.dims(x);
+  const Dims row = joined(Shape(axis, 1), Dims(shape.begin() + axis, shape.end()));
   const auto in_one_kernel = [&](ValueId gain, ValueId offset) {
     return layer_norm(b, x, axis, epsilon, expand(b, gain, row), expand(b, offset, row));
   };
   const auto same_for_all_rows = [&](ValueId v) {
-    return broadcast_shapes(b.shape(v), row) == row;
+    return broadcast_shapes(b.dims(v), row).is(row);
   };
   ValueId standard = kAbsent;
   if (b.dtype(x) == DType::kFloat32) {
@@ -96,8 +96,8 @@ Values lower_rms_norm(OpContext& op) {
 
 // The scale and the shift have `entries`: one for each channel, or for each group.
 Values normalise_groups(OpContext& op, Index groups, Index entries) {
-  const Shape shape = op.shape(0);
-  if (groups < 1 || shape[1] % groups != 0)
+  const Dims shape = op.dims(0);
+  if (groups < 1 || shape[1].pin() % groups != 0)
     fail(ErrorCode::kInvalidInput, "expected channels in {} equal groups, got shape {}", groups,
          to_string(shape));
   const ValueId x = reshape(op.b, op.floats(0),
@@ -109,7 +109,7 @@ Values normalise_groups(OpContext& op, Index groups, Index entries) {
       op.b, normalise_rows(op.b, x, 2, epsilon_of(op), spread(1, "scale"), spread(2, "B")), shape)};
 }
 
-Index channels_of(const OpContext& op) { return op.shape(0)[normal_axis(1, op.rank(0))]; }
+Index channels_of(const OpContext& op) { return op.dims(0)[normal_axis(1, op.rank(0))].pin(); }
 
 Values lower_instance_norm(OpContext& op) {
   return normalise_groups(op, channels_of(op), channels_of(op));
@@ -126,7 +126,7 @@ Values lower_lp_norm(OpContext& op) {
   const ValueId x = op.floats(0);
   const std::vector<bool> axes = axis_set({op.axis(-1)}, op.rank(0));
   const ValueId norm =
-      reshape(b, lp_norm(b, x, axes, op.get<Index>("p", 2)), with_ones(op.shape(0), axes));
+      reshape(b, lp_norm(b, x, axes, op.get<Index>("p", 2)), with_ones(op.dims(0), axes));
   return {divide(b, x, where(b, equal(b, norm, like(b, x, 0)), like(b, x, 1), norm))};
 }
 

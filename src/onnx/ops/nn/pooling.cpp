@@ -22,13 +22,19 @@ constexpr float kPoolInfinity = std::numeric_limits<float>::infinity();
 
 struct Pool {
   explicit Pool(const OpContext& op)
-      : axes(read_window(op, op.required<Shape>("kernel_shape"))),
-        plane(plane_window(op, axes)),
-        shape(windowed_shape(op, op.shape(0)[1], axes)) {}
+      : window(read_window(op, op.required<Shape>("kernel_shape"), op.dims(0))),
+        shape(windowed_shape(op, op.dims(0)[1], window)) {
+    for (WindowAxis& axis : window.axes) axis.pads_with_zeros = false;
+    plane = plane_window(op, window.axes);
+  }
 
-  WindowAxes axes;
+  [[nodiscard]] ValueId patches_of(Builder& b, ValueId x, ValueId padding) const {
+    return patches(b, x, window.axes, window.outputs, padding);
+  }
+
+  SlidingWindow window;
+  Dims shape;
   std::optional<Window> plane;
-  Shape shape;
   std::vector<bool> over_taps{false, false, true, false};  // For reducing patches.
 };
 
@@ -51,8 +57,8 @@ ValueId positions_of_maxima(OpContext& op, const Pool& pool) {
   const ValueId x =
       cast(b, op.input(0), DType::kFloat64);  // In which the padding is below any integer.
   const ValueId tap =
-      position_of_extreme(b, patches(b, x, pool.axes, like(b, x, -kPoolInfinity)), 2, true);
-  return reshape(b, gather_elements(b, patches(b, numbers, pool.axes, b.integer(-1)), 2, tap),
+      position_of_extreme(b, pool.patches_of(b, x, like(b, x, -kPoolInfinity)), 2, true);
+  return reshape(b, gather_elements(b, pool.patches_of(b, numbers, b.integer(-1)), 2, tap),
                  pool.shape);
 }
 
@@ -69,8 +75,7 @@ Values lower_max_pool(OpContext& op) {
       pool.plane
           ? pool_as_planes(op, pool, PlanePool::Kind::kMax)
           : Values{reshape(
-                b,
-                reduce_max(b, patches(b, x, pool.axes, like(b, x, -kPoolInfinity)), pool.over_taps),
+                b, reduce_max(b, pool.patches_of(b, x, like(b, x, -kPoolInfinity)), pool.over_taps),
                 pool.shape)};
   if (op.output_count() > 1) results.push_back(positions_of_maxima(op, pool));
   return results;
@@ -85,13 +90,19 @@ Values lower_average_pool(OpContext& op) {
         op, pool, with_padding ? PlanePool::Kind::kAverageWithPadding : PlanePool::Kind::kAverage);
   }
   const ValueId x = op.floats(0);
-  ValueId y = reshape(b, reduce_sum(b, patches(b, x, pool.axes, like(b, x, 0)), pool.over_taps),
-                      pool.shape);
+  ValueId y =
+      reshape(b, reduce_sum(b, pool.patches_of(b, x, like(b, x, 0)), pool.over_taps), pool.shape);
   for (Index axis = 2; axis < op.rank(0); ++axis) {
+    const WindowAxis& own = pool.window.axes[axis - 2];
+    if (own.pad_front + own.pad_back == 0 && !op.flag("ceil_mode")) {
+      y = divide(b, y, like(b, y, static_cast<double>(own.taps)));
+      continue;
+    }
+    (void)op.dims(0)[axis].pin();
     Tensor counts =
-        b.allocate({DType::kInt64, with_extent(Shape(op.rank(0), 1), axis, pool.shape[axis])});
+        b.allocate({DType::kInt64, with_extent(Shape(op.rank(0), 1), axis, own.output)});
     for (Index at = 0; Index & count : counts.mutable_values<Index>())
-      count = counted_taps(pool.axes[axis - 2], at++, with_padding);
+      count = counted_taps(own, at++, with_padding);
     y = divide(b, y, cast(b, b.constant(counts), b.dtype(x)));
   }
   return {y};
@@ -100,7 +111,7 @@ Values lower_average_pool(OpContext& op) {
 Values lower_lp_pool(OpContext& op) {
   Builder& b = op.b;
   const Pool pool(op);
-  const ValueId taken = patches(b, op.floats(0), pool.axes, like(b, op.floats(0), 0));
+  const ValueId taken = pool.patches_of(b, op.floats(0), like(b, op.floats(0), 0));
   return {reshape(b, lp_norm(b, taken, pool.over_taps, op.get<Index>("p", 2)), pool.shape)};
 }
 

@@ -30,10 +30,11 @@ std::string auto_pad(const OpContext& op) {
   return mode;
 }
 
-// Calls finish(axis, its number among the node's) on each axis as the attributes give it.
+// Calls finish(axis, its input, its number among the node's) on each axis as the attributes give
+// it, for the extent of its output.
 template <class Finish>
-WindowAxes read_axes(const OpContext& op, const Shape& taps, const Shape& shape,
-                     const Finish& finish) {
+SlidingWindow read_axes(const OpContext& op, const Shape& taps, const Dims& shape,
+                        const Finish& finish) {
   const Index count = std::ssize(shape) - 2;
   if (count < 1) {
     fail(ErrorCode::kInvalidInput, "expected an input with spatial axes, got shape {}",
@@ -44,17 +45,18 @@ WindowAxes read_axes(const OpContext& op, const Shape& taps, const Shape& shape,
   const Shape dilations = setting(op, "dilations", count, 1);
   const Shape pads =
       auto_pad(op) == "NOTSET" ? setting(op, "pads", 2 * count, 0) : Shape(2 * count, 0);
-  WindowAxes window(count);
+  SlidingWindow window{WindowAxes(count), {}};
   for (Index i = 0; i < count; ++i) {
-    WindowAxis& axis = window[i];
-    axis = {.input = shape[2 + i],
-            .taps = taps[i],
-            .stride = strides[i],
-            .dilation = dilations[i],
-            .pad_front = pads[i],
-            .pad_back = pads[count + i]};
-    finish(axis, i);
-    if (axis.output < 0 || (axis.output == 0 && axis.input > 0)) {
+    WindowAxis& axis = window.axes[i];
+    axis = {{.taps = taps[i],
+             .stride = strides[i],
+             .dilation = dilations[i],
+             .pad_front = pads[i],
+             .pad_back = pads[count + i]},
+            shape[2 + i].present()};
+    const Dim output = window.outputs.emplace_back(finish(axis, shape[2 + i], i));
+    axis.output = output.present();
+    if (output < 1 && (output < 0 || shape[2 + i] > 0)) {
       fail(ErrorCode::kInvalidInput,
            "expected an input that covers a window of {} on axis {}, got shape {}", axis.span(),
            2 + i, to_string(shape));
@@ -63,7 +65,8 @@ WindowAxes read_axes(const OpContext& op, const Shape& taps, const Shape& shape,
   return window;
 }
 
-void split_padding(WindowAxis& axis, Index total, bool extra_at_back) {
+void split_padding(WindowAxis& axis, const Dim& padding, bool extra_at_back) {
+  const Index total = padding.pin();
   const Index half = total >> 1;  // Rounds down, also where a transposed output is lengthened.
   axis.pad_front = extra_at_back ? half : total - half;
   axis.pad_back = total - axis.pad_front;
@@ -71,46 +74,44 @@ void split_padding(WindowAxis& axis, Index total, bool extra_at_back) {
 
 }  // namespace
 
-WindowAxes read_window(const OpContext& op, const Shape& taps) {
-  return read_window(op, taps, op.shape(0));
-}
-
-WindowAxes read_window(const OpContext& op, const Shape& taps, const Shape& shape) {
+SlidingWindow read_window(const OpContext& op, const Shape& taps, const Dims& shape) {
   const std::string mode = auto_pad(op);
-  return read_axes(op, taps, shape, [&](WindowAxis& axis, Index /*number*/) {
+  return read_axes(op, taps, shape, [&](WindowAxis& axis, const Dim& input, Index /*number*/) {
     if (mode.starts_with("SAME")) {
-      axis.output = ceil_div(axis.input, axis.stride);
-      const Index reach = (axis.output - 1) * axis.stride + axis.span();
-      split_padding(axis, std::max<Index>(0, reach - axis.input), mode == "SAME_UPPER");
-      return;
+      const Dim output = ceil_div(input, axis.stride);
+      const Dim reach = (output - 1) * axis.stride + axis.span();
+      split_padding(axis, std::max<Dim>(0, reach - input), mode == "SAME_UPPER");
+      return output;
     }
-    const Index room = axis.input + axis.pad_front + axis.pad_back - axis.span();
+    const Dim room = input + axis.pad_front + axis.pad_back - axis.span();
     const bool round_upwards = op.flag("ceil_mode") && mode == "NOTSET";
-    axis.output = std::max<Index>(0, room + axis.stride + (round_upwards ? axis.stride - 1 : 0)) /
-                  axis.stride;
+    const Dim output =
+        std::max<Dim>(0, room + axis.stride + (round_upwards ? axis.stride - 1 : 0)) / axis.stride;
     // Rounding up may not add a window that starts in the back padding.
-    if (round_upwards && (axis.output - 1) * axis.stride >= axis.input + axis.pad_front)
-      --axis.output;
+    return round_upwards && (output - 1) * axis.stride >= input + axis.pad_front ? output - 1
+                                                                                 : output;
   });
 }
 
-WindowAxes read_transposed_window(const OpContext& op, const Shape& taps) {
+SlidingWindow read_transposed_window(const OpContext& op, const Shape& taps) {
   const std::string mode = auto_pad(op);
   const Index count = std::ssize(taps);
-  return read_axes(op, taps, op.shape(0), [&](WindowAxis& axis, Index number) {
-    const Index full = (axis.input - 1) * axis.stride + axis.span() +
-                       setting(op, "output_padding", count, 0)[number];
-    axis.output = full - axis.pad_front - axis.pad_back;
+  return read_axes(op, taps, op.dims(0), [&](WindowAxis& axis, const Dim& input, Index number) {
+    const Dim full =
+        (input - 1) * axis.stride + axis.span() + setting(op, "output_padding", count, 0)[number];
+    Dim output = full - axis.pad_front - axis.pad_back;
     if (const auto* asked = op.find<Shape>("output_shape")) {
       const Shape spatial(asked->end() - std::min(count, std::ssize(*asked)), asked->end());
-      axis.output = checked(spatial, "output_shape", count, 1)[number];
-      split_padding(axis, std::max<Index>(0, full - axis.output), mode == "SAME_UPPER");
+      output = checked(spatial, "output_shape", count, 1)[number];
+      split_padding(axis, std::max<Dim>(0, full - output), mode == "SAME_UPPER");
     } else if (mode.starts_with("SAME")) {
-      axis.output = axis.input * axis.stride;
-      split_padding(axis, full - axis.output, mode == "SAME_UPPER");
+      output = input * axis.stride;
+      split_padding(axis, full - output, mode == "SAME_UPPER");
     }
     axis.spacing = std::exchange(axis.stride, 1);
     axis.pad_front = axis.span() - 1 - axis.pad_front;
+    axis.is_transposed = true;
+    return output;
   });
 }
 
@@ -120,10 +121,9 @@ std::optional<Window> plane_window(const OpContext& op, const WindowAxes& axes) 
   return Window{axes.size() == 2 ? axes[0] : WindowAxis{}, axes.back()};
 }
 
-Shape windowed_shape(const OpContext& op, Index channels, const WindowAxes& axes) {
-  Shape shape{op.shape(0)[0], channels};
-  for (const WindowAxis& axis : axes) shape.push_back(axis.output);
-  op.b.check({op.b.dtype(op.input(0)), shape});
+Dims windowed_shape(const OpContext& op, const Dim& channels, const SlidingWindow& window) {
+  Dims shape = joined({op.dims(0)[0], channels}, window.outputs);
+  op.b.check({op.b.dtype(op.input(0)), shape.present()});
   return shape;
 }
 

@@ -78,13 +78,13 @@ ValueId spread_over(Builder& b, ValueId x, ValueId parameter, Index axis, Index 
   if (size == 1) return reshape(b, parameter, {});
   if (block_size > 0) {
     const ValueId blocks =
-        divide(b, count_up(b, b.shape(x)[normal_axis(axis, b.rank(x))]), b.integer(block_size));
+        divide(b, count_up(b, b.dims(x)[normal_axis(axis, b.rank(x))]), b.integer(block_size));
     parameter = gather(b, parameter, normal_axis(axis, b.rank(parameter)), blocks);
   } else if (b.rank(parameter) == 1) {
     parameter =
         reshape(b, parameter, with_extent(Shape(b.rank(x), 1), normal_axis(axis, b.rank(x)), size));
   }
-  if (broadcast_shapes(b.shape(x), b.shape(parameter)) != b.shape(x)) {
+  if (broadcast_shapes(b.dims(x), b.dims(parameter)) != b.dims(x)) {
     fail(ErrorCode::kInvalidInput,
          "expected a scale or zero point that fits shape {}, got shape {}", to_string(b.shape(x)),
          to_string(b.shape(parameter)));

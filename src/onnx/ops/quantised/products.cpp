@@ -73,7 +73,7 @@ ValueId multiply_levels(Builder& b, IntegerProduct product, bool is_transposed =
       return [&, count](ValueId term) { return is_row_term(b, term, count, rank); };
     };
     const Values own{product.weights.zero, product.weights.scale, product.offsets, product.biases};
-    if (depth > 0 && depth == b.shape(x).back() && std::ranges::all_of(own, fits(columns)) &&
+    if (depth > 0 && depth == b.dims(x).back() && std::ranges::all_of(own, fits(columns)) &&
         std::ranges::all_of(Values{product.x.zero, product.x.scale}, fits(1))) {
       return integer_matmul(b, product, is_transposed);
     }
@@ -83,8 +83,8 @@ ValueId multiply_levels(Builder& b, IntegerProduct product, bool is_transposed =
   const ValueId right = centred(b, product.weights, -1);
   const Index left_axis = normal_axis(-1, rank);
   const Index right_axis = normal_axis(b.rank(w) > 1 ? -2 : 0, b.rank(w));
-  const Index depth = b.shape(left)[left_axis];
-  if (depth != b.shape(right)[right_axis]) return matmul(b, left, right);  // Which refuses them.
+  const Index depth = b.dims(left)[left_axis].pin();
+  if (depth != b.dims(right)[right_axis]) return matmul(b, left, right);  // Which refuses them.
   const ValueId sums = sum_of_parts(b, depth, kExactDepth, [&](Range run) {
     return matmul(b, slice(b, left, left_axis, run), slice(b, right, right_axis, run));
   });
@@ -106,14 +106,11 @@ ValueId convolve_as_floats(const OpContext& op, const IntegerProduct& product, I
 }
 
 // Each position's window becomes a row of a matrix product.
-ValueId convolve_levels_as_rows(Builder& b, IntegerProduct product, const WindowAxes& axes,
-                                const Shape& result) {
+ValueId convolve_levels_as_rows(Builder& b, IntegerProduct product, const SlidingWindow& window, const Dims& result) {
   const ValueId padding = product.x.zero != kAbsent ? product.x.zero : like(b, product.x.levels, 0);
-  const ValueId windows = patches(b, product.x.levels, axes, padding);
-  const Shape shape = b.shape(windows);
-  const Index depth = shape[1] * shape[2];
-  product.x.levels = transpose(b, reshape(b, windows, Shape{shape[0], depth, shape[3]}), {0, 2, 1});
-  product.weights.levels = reshape(b, product.weights.levels, Shape{result[1], depth});
+  const ValueId windows = patches(b, product.x.levels, window.axes, window.outputs, padding);  const Dims shape = b.dims(windows); const Dim depth = shape[1] * shape[2];
+  product.x.levels = transpose(b, reshape(b, windows, {shape[0], depth, shape[3]}), {0, 2, 1});
+  product.weights.levels = reshape(b, product.weights.levels, {result[1], depth});
   return reshape(b, transpose(b, integer_matmul(b, product, true), {0, 2, 1}), result);
 }
 
@@ -123,7 +120,8 @@ ValueId convolve_levels(const OpContext& op, const IntegerProduct& product) {
   ir::OperatorCall call = op.call();
   call.own_inputs = 2;
   const OpContext conv(b, call, {product.x.levels, product.weights.levels}, 1);
-  const auto [groups, axes] = read_convolution(conv);
+  const auto [groups, sliding] = read_convolution(conv);
+ const WindowAxes& axes = sliding.axes;
   const TensorType weights = b.type(product.weights.levels);
   const Index filters = weights.shape[0];
   for (const ValueId term :
@@ -133,12 +131,12 @@ ValueId convolve_levels(const OpContext& op, const IntegerProduct& product) {
          "expected one scale, zero point or bias, or one for each of {} filters, got shape {}",
          filters, to_string(b.shape(term)));
   }
-  const Shape result = windowed_shape(conv, filters, axes);
-  const Index positions = rondel::product(result, 2, std::ssize(result));
+  const Dims result = windowed_shape(conv, filters, sliding);
+ const Dim positions = rondel::product(sliding.outputs);
   if (!b.target().for_gradients && weights.elements() > 0 && positions > 0) {
     const bool has_planes = axes.size() <= 2 && b.constant_of(product.weights.levels);
     if (groups == 1 && (!has_planes || positions < b.target().kernels.lanes))
-      return convolve_levels_as_rows(b, product, axes, result);
+      return convolve_levels_as_rows(b, product, sliding, result);
     if (has_planes && (groups == 1 || filters / groups >= kMinIntegerFilters)) {
       const Window window{axes.size() == 2 ? axes[0] : WindowAxis{}, axes.back()};
       return integer_convolution(b, product, window, groups, result);

@@ -14,7 +14,7 @@ QuantisedLstm::QuantisedLstm(const OpContext& op, Index directions, Index units)
   for (const int input : {1, 2}) {
     const int first = 6 + 2 * input;
     const Quantised weights = read_quantised(op, input, first, first + 1);
-    const Shape expected{directions, input == 1 ? op.shape(0)[2] : units, columns};
+    const Shape expected{directions, input == 1 ? op.dims(0)[2].pin() : units, columns};
     if (op.shape(input) != expected) {
       fail(ErrorCode::kInvalidInput, "expected {} of shape {}, got {}", input == 1 ? "W" : "R",
            to_string(expected), to_string(op.shape(input)));

@@ -14,8 +14,8 @@ namespace {
 
 // A node's operands, checked, with time and direction on the first axes.
 struct Layer {
-  Index steps = 0;
-  Index batch = 0;
+  Dim steps;
+  Dim batch;
   Index units = 0;
   ValueId x = kAbsent;
   ValueId input_weights = kAbsent;
@@ -44,29 +44,29 @@ bool is_batch_first(const OpContext& op) {
 }
 
 // Absent where every row is known to be whole.
-ValueId read_lengths(OpContext& op, Index steps, Index batch) {
+ValueId read_lengths(OpContext& op, const Dim& steps, const Dim& batch) {
   if (!op.has(4)) return kAbsent;
-  const TensorType expected{DType::kInt32, {batch}};
-  if (const TensorType given = op.b.type(op.input(4)); given != expected) {
+  const SymbolicType expected{DType::kInt32, {batch}};
+  if (const SymbolicType given = op.b.symbolic_type(op.input(4)); given != expected) {
     fail(ErrorCode::kInvalidInput, "expected sequence_lens of {}, got {}", to_string(expected),
          to_string(given));
   }
-  if (const auto known = op.b.constant_of(op.input(4))) {
-    if (std::ranges::count(known->values<std::int32_t>(), steps) == batch) return kAbsent;
-  }
-  const auto check = [=](const Call& call, Index step) {
-    for (Index row = 0; row < batch; ++row) {
-      const Index length = call.out<Index>(0, step)[row] = call.in<std::int32_t>(0, step)[row];
-      if (length < 0 || length > steps) {
-        fail(ErrorCode::kInvalidInput, "expected sequence_lens from 0 to {}, got {}", steps,
-             length);
-      }
-    }
+  if (const auto fill = op.b.fill_of(op.input(4)); batch.is(0) || (fill && *fill == steps))
+    return kAbsent;
+  const auto compile = [](const Signature& node, const Target& /*target*/) {
+    return Kernel{.run = each_step([rows = node.in(0).elements()](const Call& call, Index step) {
+                    const Index longest = *call.in<Index>(1, step);
+                    for (Index row = 0; row < rows; ++row) {
+                      const Index length = call.out<Index>(0, step)[row] =
+                          call.in<std::int32_t>(0, step)[row];
+                      if (length < 0 || length > longest)
+                        fail(ErrorCode::kInvalidInput,
+                             "expected sequence_lens from 0 to {}, got {}", longest, length);
+                    }
+                  })};
   };
-  const auto compile = [=](const Signature&, const Target&) {
-    return Kernel{.run = each_step(check)};
-  };
-  return op.b.emit(OpaquePrimitive(compile), {op.input(4)}, {DType::kInt64, {batch, 1}});
+  return op.b.emit(OpaquePrimitive(compile), {op.input(4), op.b.integer(steps)},
+                   {DType::kInt64, {batch, 1}});
 }
 
 Layer read_layer(OpContext& op, CellFamily family, Index directions, bool is_quantised) {
@@ -89,23 +89,23 @@ Layer read_layer(OpContext& op, CellFamily family, Index directions, bool is_qua
   Layer layer;
   layer.units = units;
   layer.x = time_first(op.floats(0));
-  layer.steps = b.shape(layer.x)[0];
-  layer.batch = b.shape(layer.x)[1];
-  if (op.rank(1) == 3 && op.shape(1)[depth_axis] != op.shape(0)[2]) {
+  layer.steps = b.dims(layer.x)[0];
+  layer.batch = b.dims(layer.x)[1];
+  if (op.rank(1) == 3 && op.shape(1)[depth_axis] != op.dims(0)[2]) {
     fail(ErrorCode::kInvalidInput, "expected X with {} features, got shape {}",
          op.shape(1)[depth_axis], to_string(op.shape(0)));
   }
   if (is_quantised) layer.quantised.emplace(op, directions, units);
   layer.input_weights =
-      is_quantised ? op.input(1) : op.floats(1, "W", {directions, rows, op.shape(0)[2]});
+      is_quantised ? op.input(1) : op.floats(1, "W", {directions, rows, op.dims(0)[2]});
   layer.recurrent_weights =
       is_quantised ? op.input(2) : op.floats(2, "R", {directions, rows, units});
   layer.bias = op.has(3) ? op.floats(3, "B", {directions, 2 * rows})
                          : zeros(b, b.dtype(layer.x), {directions, 2 * rows});
   layer.lengths = read_lengths(op, layer.steps, layer.batch);
   if (op.has(7)) layer.peepholes = op.floats(7, "P", {directions, 3 * units});
-  const Shape state{directions, layer.batch, units};
-  const Shape given = batch_first ? Shape{layer.batch, directions, units} : state;
+  const Dims state{directions, layer.batch, units};
+  const Dims given = batch_first ? Dims{layer.batch, directions, units} : state;
   for (int i = 0; i < (family == CellFamily::kLstm ? 2 : 1); ++i) {
     layer.initial.push_back(
         op.has(5 + i) ? time_first(op.floats(5 + i, i == 0 ? "initial_h" : "initial_c", given))
@@ -181,7 +181,7 @@ Values lower_recurrent(OpContext& op) {
     const Index axis = output == 0 ? 1 : 0;  // Where the directions go. The batch follows.
     Values parts;
     for (const Values& own : by_direction) {
-      parts.push_back(reshape(b, own[output], with_axis(b.shape(own[output]), axis, 1)));
+      parts.push_back(reshape(b, own[output], with_axis(b.dims(own[output]), axis, 1)));
     }
     const ValueId whole = concat(b, parts, axis);
     results.push_back(is_batch_first(op) ? move_axis(b, whole, axis + 1, 0) : whole);

@@ -35,7 +35,7 @@ Values lower_constant(OpContext& op) {
 
 Values lower_constant_of_shape(OpContext& op) {
   const ValueId value = op.b.constant(op.get<Tensor>("value", Tensor::zeros(DType::kFloat32, {})));
-  return {expand(op.b, only_element(op.b, value), op.known_integers(0))};
+  return {expand(op.b, only_element(op.b, value), op.known_dims(0))};
 }
 
 // How many of start, start + delta and so on come before the limit. Not finite if that is
@@ -65,6 +65,13 @@ struct RangeLength {
   }
 };
 
+Values range_of(OpContext& op, const Dim& count) {
+  Builder& b = op.b;
+  const ValueId scaled =
+      multiply(b, cast(b, count_up(b, count), b.dtype(op.input(0))), only_element(b, op.input(2)));
+  return {add(b, scaled, only_element(b, op.input(0)))};
+}
+
 // Only the length has to be known, so one plan serves every start.
 Values lower_range(OpContext& op) {
   Builder& b = op.b;
@@ -76,16 +83,22 @@ Values lower_range(OpContext& op) {
     wide.push_back(
         cast(b, only_element(b, op.input(input)), has_floats ? DType::kFloat64 : DType::kInt64));
   }
+  const std::optional<Dims> delta = b.elements_of(wide[2]);
+  if (!has_floats && delta && (*delta)[0] > 0 &&
+      (b.holds_lengths(wide[0]) || b.holds_lengths(wide[1]))) {
+    const std::optional<Dims> start = b.elements_of(wide[0]);
+    const std::optional<Dims> limit = b.elements_of(wide[1]);
+    if (start && limit)
+      return range_of(op, std::max<Dim>(0, ceil_div((*limit)[0] - (*start)[0], (*delta)[0])));
+  }
   const ScalarMap::Row length = has_floats ? scalar_row<RangeLength, double, double, double>
                                            : scalar_row<RangeLength, Index, Index, Index>;
-  const Index count = b.known(apply(b, length, wide, DType::kInt64)).values<Index>()[0];
+  const Dim count = b.known_dims(apply(b, length, wide, DType::kInt64))[0];
   if (count < 0) {
     fail(ErrorCode::kInvalidInput, "expected a finite range, got {} to {} in steps of {}",
          op.known_numbers(0)[0], op.known_numbers(1)[0], op.known_numbers(2)[0]);
   }
-  const ValueId scaled =
-      multiply(b, cast(b, count_up(b, count), dtype), only_element(b, op.input(2)));
-  return {add(b, scaled, only_element(b, op.input(0)))};
+  return range_of(op, count);
 }
 
 constexpr std::array kGeneratorRows{

@@ -43,7 +43,7 @@ Values lower_gather_nd(OpContext& op) {
   const ValueId positions = b.emit(plain_primitive(run, cost::map_ns(product(found), 200)),
                                    {op.indices(1)}, {DType::kInt64, found});
   const Index leading = shared + tuples.back();
-  const Shape rows = joined({product(data, 0, leading)}, {data.begin() + leading, data.end()});
+  const Shape rows = joined(Shape{product(data, 0, leading)}, {data.begin() + leading, data.end()});
   return {gather(b, reshape(b, op.input(0), rows), 0, positions)};
 }
 
@@ -54,7 +54,7 @@ ValueId scatter(OpContext& op, ValueId data, ValueId tuples, ValueId updates) {
   using enum kernels::BinaryKind;
   constexpr int kMean = 5;
   Builder& b = op.b;
-  const TensorType type = b.type(data);
+  const SymbolicType type = b.symbolic_type(data);
   expect_dtype(b, updates, type.dtype);
   const int reduction = op.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
   if (reduction != kMean) {
@@ -71,21 +71,21 @@ ValueId scatter(OpContext& op, ValueId data, ValueId tuples, ValueId updates) {
   };
   ValueId sums = add_up(data, updates);
   const ValueId counts =
-      add_up(expand(b, b.integer(1), type.shape), expand(b, b.integer(1), b.shape(updates)));
+      add_up(expand(b, b.integer(1), type.shape), expand(b, b.integer(1), b.dims(updates)));
   if (kind_of(wide) != 'f') sums = subtract(b, sums, remainder(b, sums, counts));  // Rounds down.
   return cast(b, divide(b, sums, counts), type.dtype);
 }
 
 Values lower_scatter_elements(OpContext& op) {
   Builder& b = op.b;
-  if (op.shape(2) != op.shape(1)) {
+  if (op.dims(2) != op.dims(1)) {
     fail(ErrorCode::kInvalidInput, "expected indices and updates of one shape, got {} and {}",
          to_string(op.shape(1)), to_string(op.shape(2)));
   }
-  const ValueId positions = element_positions(b, op.shape(0), op.axis(0), op.indices(1));
-  const ValueId flat = reshape(b, op.input(0), {product(op.shape(0))});
-  const ValueId tuples = reshape(b, positions, {product(op.shape(1)), 1});
-  return {reshape(b, scatter(op, flat, tuples, op.input(2)), op.shape(0))};
+  const ValueId positions = element_positions(b, op.input(0), op.axis(0), op.indices(1));
+  const ValueId flat = reshape(b, op.input(0), {product(op.dims(0))});
+  const ValueId tuples = reshape(b, positions, {product(op.dims(1)), 1});
+  return {reshape(b, scatter(op, flat, tuples, op.input(2)), op.dims(0))};
 }
 
 Values lower_scatter_nd(OpContext& op) {

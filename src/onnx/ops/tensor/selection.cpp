@@ -14,32 +14,38 @@
 namespace rondel::ops {
 namespace {
 
-// The flat positions of the elements that are not zero. Each count of them has its own plan.
+// The flat positions of the elements that are not zero. A probe counts them first.
 ValueId positions_of_nonzero(Builder& b, ValueId x) {
-  const Index size = b.type(x).elements();
-  const ValueId mask = cast(b, reshape(b, x, {size}), DType::kBool);
+  const ValueId mask = cast(b, reshape(b, x, {product(b.dims(x))}), DType::kBool);
   const ValueId is_set = where(b, mask, b.integer(1), b.integer(0));
-  const Index count = b.known(reduce_sum(b, is_set, {true})).values<Index>()[0];
-  const auto run = [=](const Call& call, Index step) {
-    auto* to = call.out<Index>(0, step);
-    Index found = 0;
-    for (Index i = 0; i < size && found < count; ++i) {
-      if (call.in<std::uint8_t>(0, step)[i] != 0) to[found++] = i;
-    }
-    if (found < count)
-      fail(ErrorCode::kInvalidInput, "its input changed when it was computed again");
+  const Dim count = b.known_dims(reduce_sum(b, is_set, {true}))[0];
+  const auto compile = [](const Signature& node, const Target& /*target*/) {
+    const Index size = node.in(0).elements();
+    const auto run = [size, wanted = node.out().elements()](const Call& call, Index step) {
+      auto* to = call.out<Index>(0, step);
+      Index found = 0;
+      for (Index i = 0; i < size && found < wanted; ++i) {
+        if (call.in<std::uint8_t>(0, step)[i] != 0) to[found++] = i;
+      }
+      if (found < wanted)
+        fail(ErrorCode::kInvalidInput, "its input changed when it was computed again");
+    };
+    return Kernel{.run = each_step(run), .step_ns = cost::map_ns(size, 48)};
   };
-  return b.emit(plain_primitive(run, cost::map_ns(size, 48)), {mask}, {DType::kInt64, {count}});
+  return b.emit(OpaquePrimitive(compile), {mask}, {DType::kInt64, {count}});
 }
 
 Values lower_non_zero(OpContext& op) {
   Builder& b = op.b;
   const ValueId flat = positions_of_nonzero(b, op.input(0));
-  const Shape shape = op.shape(0);
-  const auto column = [&](const Shape& values) {
+  const Dims shape = op.dims(0);
+  Dims strides;
+  while (strides.size() < shape.size())
+    strides.push_back(product(shape, std::ssize(strides) + 1, std::ssize(shape)));
+  const auto column = [&](const Dims& values) {
     return reshape(b, b.integers(values), {std::ssize(values), 1});
   };
-  return {remainder(b, divide(b, flat, column(dense_strides(shape))), column(shape))};
+  return {remainder(b, divide(b, flat, column(strides)), column(shape))};
 }
 
 Values lower_compress(OpContext& op) {
@@ -47,7 +53,7 @@ Values lower_compress(OpContext& op) {
   expect_dtype(b, op.input(1), DType::kBool);
   const ValueId kept = positions_of_nonzero(b, op.input(1));
   if (op.find<Index>("axis") != nullptr) return {gather(b, op.input(0), op.axis(0), kept)};
-  return {gather(b, reshape(b, op.input(0), {product(op.shape(0))}), 0, kept)};
+  return {gather(b, reshape(b, op.input(0), {product(op.dims(0))}), 0, kept)};
 }
 
 Values lower_one_hot(OpContext& op) {
@@ -61,7 +67,7 @@ Values lower_one_hot(OpContext& op) {
   }
   const Index axis = normal_axis(op.get<Index>("axis", -1), op.rank(0) + 1);
   const ValueId given =
-      reshape(b, cast(b, op.input(0), DType::kInt64), with_axis(op.shape(0), axis, 1));
+      reshape(b, cast(b, op.input(0), DType::kInt64), with_axis(op.dims(0), axis, 1));
   const ValueId hot =
       where(b, less(b, given, b.integer(0)), add(b, given, b.integer(depth)), given);
   const ValueId all = reshape(b, count_up(b, depth), with_axis(Shape(op.rank(0), 1), axis, depth));
@@ -71,8 +77,8 @@ Values lower_one_hot(OpContext& op) {
 // Each element's column less its row, for the last two axes of the first input.
 ValueId diagonal_numbers(OpContext& op) {
   Builder& b = op.b;
-  const Index rows = op.shape(0)[normal_axis(-2, op.rank(0))];
-  return subtract(b, count_up(b, op.shape(0).back()), reshape(b, count_up(b, rows), {rows, 1}));
+  const Dim rows = op.dims(0)[normal_axis(-2, op.rank(0))];
+  return subtract(b, count_up(b, op.dims(0).back()), reshape(b, count_up(b, rows), {rows, 1}));
 }
 
 Values lower_trilu(OpContext& op) {
@@ -94,37 +100,39 @@ Values lower_reverse_sequence(OpContext& op) {
   Builder& b = op.b;
   const auto time = op.get<Index>("time_axis", 0);
   const auto batch = op.get<Index>("batch_axis", 1);
-  const Shape shape = op.shape(0);
+  const Dims shape = op.dims(0);
   if (shape.size() < 2 || std::min(time, batch) != 0 || std::max(time, batch) != 1 ||
-      op.shape(1) != Shape{shape[batch]}) {
+      op.dims(1) != Dims{shape[batch]}) {
     fail(ErrorCode::kInvalidInput,
          "expected time and batch on axes 0 and 1 and a length for each row, got axes {} and {}, "
          "and shapes {} and {}",
          time, batch, to_string(shape), to_string(op.shape(1)));
   }
-  const Index steps = shape[time];
-  const Index rows = shape[batch];
   const ValueId lengths = op.indices(1);
-  if (const auto known = b.constant_of(lengths);
-      known && std::ranges::count(known->values<Index>(), steps) == rows) {
+  if (const auto fill = b.fill_of(lengths); fill && *fill == shape[time])
     return {reverse(b, op.input(0), time)};
-  }
-  const Shape strides{shape[1], 1};
-  const auto find_sources = [=](const Call& call, Index step) {
-    for (Index row = 0; row < rows; ++row) {
-      const Index length = call.in<Index>(0, step)[row];
-      if (length < 0 || length > steps)
-        fail(ErrorCode::kInvalidInput, "expected sequence_lens from 0 to {}, got {}", steps,
-             length);
-      const auto place = [&](Index t) { return row * strides[batch] + t * strides[time]; };
-      for (Index t = 0; t < steps; ++t)
-        call.out<Index>(0, step)[place(t)] = place(t < length ? length - 1 - t : t);
-    }
+  const auto compile = [=](const Signature& node, const Target& /*target*/) {
+    const Index steps = node.out().shape[time];
+    const Index rows = node.out().shape[batch];
+    const auto find_sources = [=, strides = dense_strides(node.out().shape)](const Call& call,
+                                                                             Index step) {
+      for (Index row = 0; row < rows; ++row) {
+        const Index length = call.in<Index>(0, step)[row];
+        if (length < 0 || length > steps)
+          fail(ErrorCode::kInvalidInput, "expected sequence_lens from 0 to {}, got {}", steps,
+               length);
+        const auto place = [&](Index t) { return row * strides[batch] + t * strides[time]; };
+        for (Index t = 0; t < steps; ++t)
+          call.out<Index>(0, step)[place(t)] = place(t < length ? length - 1 - t : t);
+      }
+    };
+    return Kernel{.run = each_step(find_sources), .step_ns = cost::map_ns(steps * rows, 48)};
   };
-  const ValueId sources = b.emit(plain_primitive(find_sources, cost::map_ns(steps * rows, 48)),
-                                 {lengths}, {DType::kInt64, {shape[0], shape[1]}});
-  return {gather(b, reshape(b, op.input(0), with_extent(without_axis(shape, 0), 0, steps * rows)),
-                 0, sources)};
+  const ValueId sources =
+      b.emit(OpaquePrimitive(compile), {lengths}, {DType::kInt64, {shape[0], shape[1]}});
+  return {gather(
+      b, reshape(b, op.input(0), with_extent(without_axis(shape, 0), 0, shape[0] * shape[1])), 0,
+      sources)};
 }
 
 constexpr std::array kSelectionRows{

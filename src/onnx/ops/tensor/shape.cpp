@@ -20,38 +20,37 @@ Values lower_dropout(OpContext& op) {
     return lower_training_dropout(op);
   }
   const ValueId kept = op.opset() < 10 ? like(op.b, op.input(0), 1) : op.b.boolean(true);
-  return {op.input(0), op.output_count() > 1 ? expand(op.b, kept, op.shape(0)) : kAbsent};
+  return {op.input(0), op.output_count() > 1 ? expand(op.b, kept, op.dims(0)) : kAbsent};
 }
 
 Values lower_shape(OpContext& op) {
-  const Shape shape = op.shape(0);
+  const Dims shape = op.dims(0);
   const Index rank = std::ssize(shape);
   const auto bound = [&](Index at) { return std::clamp<Index>(at < 0 ? at + rank : at, 0, rank); };
   const Index start = bound(op.get<Index>("start", 0));
   const Index end = std::max(start, bound(op.get<Index>("end", rank)));
-  return {op.b.integers(Shape(shape.begin() + start, shape.begin() + end))};
+  return {op.b.integers(Dims(shape.begin() + start, shape.begin() + end))};
 }
 
-Values lower_size(OpContext& op) {
-  return {op.b.constant(Tensor::copy_of<Index>({}, {product(op.shape(0))}))};
-}
+Values lower_size(OpContext& op) { return {op.b.integer(product(op.dims(0)))}; }
 
 // The product of the extents that are not zero.
-Index product_without_zeros(Shape shape) {
+Dim product_without_zeros(Dims shape) {
   std::erase(shape, 0);
   return product(shape);
 }
 
 Values lower_reshape(OpContext& op) {
-  const Shape from = op.shape(0);
-  const Shape asked = op.known_integers(1);
-  Shape to = asked;
+  const Dims from = op.dims(0);
+  const Dims asked = op.known_dims(1);
+  Dims to = asked;
   for (std::size_t axis = 0; axis < std::min(to.size(), from.size()); ++axis) {
     if (to[axis] == 0 && !op.flag("allowzero")) to[axis] = from[axis];
   }
   const auto free = std::ranges::find(to, -1);
   if (free != to.end()) *free = 1;
-  const auto fixed = static_cast<Index>(byte_size(DType::kUint8, to));
+  (void)byte_size(DType::kUint8, to.present());  // Refuses what is negative or would overflow.
+  const Dim fixed = product(to);
   if (free != to.end()) {
     // Any extent would fill an empty shape. Take the one that it has when the empty axes are not,
     // so that [0, 0, -1] joins a layer's directions for an empty sequence too.
@@ -66,7 +65,7 @@ Values lower_reshape(OpContext& op) {
 }
 
 Values lower_flatten(OpContext& op) {
-  const Shape shape = op.shape(0);
+  const Dims shape = op.dims(0);
   const Index rank = std::ssize(shape);
   const auto asked = op.get<Index>("axis", 1);
   const Index axis = asked == rank ? rank : normal_axis(asked, rank);
@@ -74,10 +73,10 @@ Values lower_flatten(OpContext& op) {
 }
 
 Values lower_squeeze(OpContext& op) {
-  const Shape from = op.shape(0);
+  const Dims from = op.dims(0);
   const Shape axes = op.list("axes", 1).value_or(Shape{});
   const std::vector<bool> listed = axis_set(axes, std::ssize(from));
-  Shape to;
+  Dims to;
   for (std::size_t axis = 0; axis < from.size(); ++axis) {
     if (listed[axis] && from[axis] != 1) {
       fail(ErrorCode::kInvalidInput, "expected extent 1 on axis {}, got shape {}", axis,
@@ -89,12 +88,12 @@ Values lower_squeeze(OpContext& op) {
 }
 
 Values lower_unsqueeze(OpContext& op) {
-  const Shape from = op.shape(0);
+  const Dims from = op.dims(0);
   const Shape axes = op.has(1) ? op.known_integers(1) : op.required<Shape>("axes");
-  Shape to;
+  Dims to;
   auto next = from.begin();
   for (const bool added : axis_set(axes, std::ssize(from) + std::ssize(axes))) {
-    to.push_back(added ? 1 : *next++);
+    to.push_back(added ? Dim(1) : *next++);
   }
   return {reshape(op.b, op.input(0), std::move(to))};
 }
