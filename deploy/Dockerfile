@@ -12,7 +12,7 @@ FROM debian:12-slim
 RUN apt-get update \
  && apt-get install -y --no-install-recommends libfmt9 libgrpc++1.51 libhiredis0.14 libhwy1 \
       libmimalloc2.0 libprotobuf-lite32 libspdlog1.10 libssl3 libzip4 \
-      libcsv3 libmpg123-0 libsndfile1 libsoxr0 \
+      libcsv3 libdeflate0 libmpg123-0 libsndfile1 libsoxr0 \
  && rm -rf /var/lib/apt/lists/*
 COPY --from=build /build/src/tools/cli/rondel /build/src/tools/cli/rondel-serve /usr/local/bin/
 USER 1000:1000

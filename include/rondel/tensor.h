@@ -74,6 +74,8 @@ inline constexpr std::int64_t kMaxTensorBytes = std::int64_t{1} << 40;
 // Throws Error if a dimension is negative or a limit above is passed.
 [[nodiscard]] std::size_t byte_size(DType dtype, const Shape& shape);
 
+class WeightStore;
+
 // A dense array in C order. It is a handle: copies share their elements.
 class Tensor {
  public:
@@ -104,19 +106,19 @@ class Tensor {
 
   [[nodiscard]] DType dtype() const noexcept { return dtype_; }
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
-  [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return {data_.get(), bytes_}; }
-  [[nodiscard]] std::span<std::byte> mutable_bytes() noexcept { return {data_.get(), bytes_}; }
+  [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return {elements(), bytes_}; }
+  [[nodiscard]] std::span<std::byte> mutable_bytes() noexcept { return {elements(), bytes_}; }
 
   // Both throw Error unless T is the element type.
   template <class T>
   [[nodiscard]] std::span<const T> values() const {
     expect(dtype_of<T>());
-    return {reinterpret_cast<const T*>(data_.get()), bytes_ / sizeof(T)};
+    return {reinterpret_cast<const T*>(elements()), bytes_ / sizeof(T)};
   }
   template <class T>
   [[nodiscard]] std::span<T> mutable_values() {
     expect(dtype_of<T>());
-    return {reinterpret_cast<T*>(data_.get()), bytes_ / sizeof(T)};
+    return {reinterpret_cast<T*>(elements()), bytes_ / sizeof(T)};
   }
 
   // Both throw Error unless it is of kString, or of kSequence. The texts last as long as its
@@ -128,13 +130,21 @@ class Tensor {
   [[nodiscard]] Tensor view(Shape shape, std::size_t first_element = 0) const;
 
  private:
+  friend WeightStore;
+
   Tensor(DType dtype, Shape shape, std::shared_ptr<std::byte> data);
   void expect(DType dtype) const;
+  void keep_elements() const noexcept;
+  [[nodiscard]] std::byte* elements() const noexcept {
+    if (store_ != nullptr) keep_elements();
+    return data_.get();
+  }
 
   DType dtype_ = DType::kFloat32;
   Shape shape_{0};
   std::size_t bytes_ = 0;
   std::shared_ptr<std::byte> data_;
+  WeightStore* store_ = nullptr;  // Set for a model's large weights. `data_` keeps it alive.
 };
 
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;

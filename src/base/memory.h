@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 
 #include "base/integers.h"
 
@@ -11,6 +12,11 @@ inline constexpr Index kCacheLineBytes = 64;
 
 // Unset bytes that start on a cache line. Throws Error when memory runs out.
 [[nodiscard]] std::shared_ptr<std::byte> allocate_aligned(std::size_t bytes);
+
+[[nodiscard]] Index page_bytes() noexcept;
+
+// Gives the whole pages among these bytes back to the system. Their contents become unspecified.
+void discard_pages(std::span<std::byte> bytes) noexcept;
 
 // Working memory that grows to the largest run it has served, so a warm run allocates nothing.
 class Arena {

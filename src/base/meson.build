@@ -12,6 +12,8 @@ base_dep = declare_dependency(
     'tensor.cpp',
     'tensor_info.cpp',
     'tensor_type.cpp',
+    'weight_arena.cpp',
+    'weight_store.cpp',
     dependencies: base_deps,
   ),
   dependencies: base_deps,

@@ -127,7 +127,9 @@ Tensor Tensor::view(Shape shape, std::size_t first_element) const {
     fail(ErrorCode::kInvalidArgument, "a view of shape {} from element {} does not fit in {}",
          to_string(shape), first_element, to_string(shape_));
   }
-  return {dtype_, std::move(shape), {data_, data_.get() + first_element * element_bytes}};
+  Tensor part(dtype_, std::move(shape), {data_, data_.get() + first_element * element_bytes});
+  part.store_ = store_;
+  return part;
 }
 
 void Tensor::expect(DType dtype) const {

@@ -89,7 +89,12 @@ class Flattener {
       return;
     }
     FlatOp op = compile(body_, node);
-    for (const ValueId input : node.inputs) op.inputs.push_back(place_of(input));
+    std::uint32_t packed = op.kernel.packed_inputs;
+    for (const ValueId input : node.inputs) {
+      op.inputs.push_back((packed & 1) != 0 ? Place{add_buffer({Kind::kConstant})}
+                                            : place_of(input));
+      packed >>= 1;
+    }
     for (const ValueId output : node.outputs) {
       places_[output] = op.outputs.emplace_back(Place{add_buffer(Kind::kTemporary, output)});
     }

@@ -4,6 +4,7 @@ compile_dep = declare_dependency(
     'compile',
     'flat_net.cpp',
     'fuse_maps.cpp',
+    'fuse_projections.cpp',
     'memory_plan.cpp',
     'net_compiler.cpp',
     'plan.cpp',

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/interruption.h"
 #include "compile/fuse_maps.h"
+#include "compile/fuse_projections.h"
 #include "primitives/movement.h"
 #include "kernels/narrow.h"
 #include "primitives/fused_cell.h"
@@ -143,8 +144,10 @@ Program NetCompiler::make_prototype(const Binding& binding, Index steps) const {
   FlatNet flat = flatten(*net_, compile_whole, &binding);
   // The reference and the finest partition keep every operator apart.
   const bool is_reference = preferences_.strategy == Strategy::kSerial;
-  if (!is_reference && preferences_.partition != Partition::kSingleOperators)
+  if (!is_reference && preferences_.partition != Partition::kSingleOperators) {
+    fuse_projections(flat);
     fuse_maps(flat, target_.kernels);
+  }
   check_interruption();
   Arrangement arrangement = arrange(flat, *net_, steps, target_.threads, preferences_);
   check_interruption();

@@ -21,8 +21,7 @@ using sched::Stage;
 
 constexpr double kCallNs = 12;     // Finding a kernel's operands and entering it.
 constexpr double kArrivalNs = 40;  // Each further thread at a meeting takes the counter in turn.
-constexpr double kCrossingByteNs = 0.2;     // Reading what another core has just written.
-constexpr double kBlockBytes = 192 * 1024;  // One chain's share of a block should stay in L2.
+constexpr double kCrossingByteNs = 0.2;  // Reading what another core has just written.
 constexpr Index kLongestBlock = 256;
 // Asynchronous operators wait rather than work, so many steps are worth having in flight.
 constexpr Index kMaxAsyncSteps = 128;
@@ -206,7 +205,9 @@ class Estimator {
 
   // As long as the cache allows, but long enough for a block's fixed cost to be a small part of it.
   [[nodiscard]] Index longest_block() const {
-    const double by_cache = kBlockBytes / static_cast<double>(widest_bytes_);
+    // One chain's share of a block should stay in L2, beside its weights.
+    const Index block_bytes = std::min<Index>(ops::cost::machine().l2_bytes * 3 / 8, 256 << 10);
+    const double by_cache = static_cast<double>(block_bytes) / static_cast<double>(widest_bytes_);
     const double by_weights = 48 * block_ns_ / std::max(step_ns_, 1.0);
     return std::clamp<Index>(std::lround(std::max(by_cache, by_weights)), 1,
                              std::min(kLongestBlock, max_in_flight_));

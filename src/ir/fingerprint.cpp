@@ -1,6 +1,6 @@
 #include "ir/fingerprint.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include "ir/operator_call.h"
 
@@ -68,8 +68,8 @@ Fingerprints fingerprint_outputs(const Graph& graph, const Fingerprints& inputs)
 }  // namespace
 
 void Digest::add(std::span<const std::byte> bytes) noexcept {
-  if (bytes.empty()) return;  // To zlib, a null pointer asks for the initial value.
-  checksum_ = crc32_z(checksum_, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  if (bytes.empty()) return;  // A null pointer asks for the initial value.
+  checksum_ = libdeflate_crc32(checksum_, bytes.data(), bytes.size());
   bytes_ += bytes.size();
 }
 

@@ -1,4 +1,5 @@
-ir_deps = [graph_dep, zlib]
+# Every file's CRC-32 is taken as it loads, and libdeflate's is several times as fast as zlib's.
+ir_deps = [graph_dep, dependency('libdeflate', include_type: 'system')]
 ir_dep = declare_dependency(
   link_with: static_library(
     'ir',

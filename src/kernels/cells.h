@@ -1,9 +1,9 @@
 // One step of a recurrent cell: the recurrent product, then its gates while that is still in L1.
 #pragma once
 
+#include "kernels/cell_math.h"
 #include "kernels/gemm.h"
 #include "kernels/kernels.h"
-#include "kernels/vector_math.h"
 
 namespace rondel::kernels {
 
@@ -16,7 +16,7 @@ class CellKernel {
 
  private:
   using Vec = typename V::Vec;
-  using Math = VectorMath<V>;
+  using Math = CellMath<V>;
 
   template <bool kSlopes>
   static void run_kind(const CellStep& step) noexcept {
@@ -45,13 +45,37 @@ class CellKernel {
     [[nodiscard]] Vec sum(Index gate) const { return from_input(gate) + from_state(gate); }
   };
 
+  // See kMaxSplitDepth. Weights this few are always float.
+  [[gnu::noinline]] static void split_product(const Gemm& product) noexcept {
+    const Gemm g = product;  // A copy, which the compiler knows that no store changes.
+    constexpr Index kPanel = 2 * V::kLanes;
+    for (Index row = 0; row < g.rows; ++row) {
+      const RowPlace place = ProductTiles<V>::place_of(g, row);
+      Vec x[kMaxSplitDepth];
+#pragma GCC unroll 8
+      for (Index k = 0; k < kMaxSplitDepth; ++k)
+        x[k] = V::splat(k < g.depth ? g.a.data[place.a + k] : 0);
+      for (Index column = g.columns.begin; column < g.columns.end; column += V::kLanes) {
+        const float* w = static_cast<const float*>(g.weights) + column / kPanel * kPanel * g.depth +
+                         column % kPanel;
+        Vec sums[2] = {g.bias != nullptr ? V::load(g.bias + column) : V::splat(0), V::splat(0)};
+#pragma GCC unroll 8
+        for (Index k = 0; k < kMaxSplitDepth; ++k) {
+          if (k < g.depth) sums[k % 2] = V::mul_add(x[k], V::load(w + k * kPanel), sums[k % 2]);
+        }
+        V::store(g.c.data + place.c + column, sums[0] + sums[1]);
+      }
+    }
+  }
+
   // Runs each of `passes` over a row's units in turn. A cell with two activations in series takes
   // two passes, because the processor overlaps short independent chains far better than long ones.
   template <CellKind kKind, class... Passes>
   [[gnu::always_inline]] static void step_with(const CellStep& s, const Passes&... passes) {
     constexpr Index kGates = gate_count(kKind);
     if (s.weights != nullptr) {
-      (s.gemm != nullptr ? s.gemm : GemmKernel<V>::run)(
+      const GemmFunction in_order = s.gemm != nullptr ? s.gemm : GemmKernel<V>::run;
+      (s.depth <= kMaxSplitDepth ? split_product : in_order)(
           {.a = {s.in[0], s.width},
            .weights = s.weights,
            .bias = s.bias,
@@ -75,11 +99,6 @@ class CellKernel {
       };
       (run_pass(passes), ...);
     }
-  }
-
-  // (1 - z)·candidate + z·old
-  static Vec blend(Vec z, Vec candidate, Vec old) {
-    return V::mul_add(z, old - candidate, candidate);
   }
 
   // The derivatives of a gate and of tanh, from their results.
@@ -109,7 +128,7 @@ class CellKernel {
           const Vec g = Math::tanh(u.sum(3));
           const Vec f = Math::gate(u.sum(2));
           const Vec old = V::load(old_c + u.at);
-          V::store(c + u.at, V::mul_add(f, old, i * g));
+          V::store(c + u.at, Math::next_cell(i, g, f, old));
           if (!kSlopes) return;
           const Slopes<CellKind::kLstm> slopes(all_slopes, u);
           slopes.set(0, g * gate_slope(i));
@@ -119,9 +138,10 @@ class CellKernel {
         },
         [=](const Units& u) {
           const Vec o = Math::gate(u.sum(1));
-          const Vec squashed = Math::tanh(V::load(c + u.at));
-          V::store(h + u.at, o * squashed);
+          const Vec cell = V::load(c + u.at);
+          V::store(h + u.at, Math::gated_tanh(o, cell));
           if (!kSlopes) return;
+          const Vec squashed = Math::tanh(cell);
           const Slopes<CellKind::kLstm> slopes(all_slopes, u);
           slopes.set(1, squashed * gate_slope(o));
           slopes.set(5, o * tanh_slope(squashed));
@@ -141,11 +161,12 @@ class CellKernel {
           if (kSlopes) Slopes<CellKind::kGru>(all_slopes, u).set(3, r);
         },
         [=](const Units& u) {
-          const Vec candidate = Math::tanh(V::load(h + u.at));
+          const Vec argument = V::load(h + u.at);
           const Vec z = Math::gate(u.sum(0));
           const Vec old = V::load(old_h + u.at);
-          V::store(h + u.at, blend(z, candidate, old));
+          V::store(h + u.at, Math::blend_tanh(z, argument, old));
           if (!kSlopes) return;
+          const Vec candidate = Math::tanh(argument);
           const Slopes<CellKind::kGru> slopes(all_slopes, u);
           const Vec to_candidate = (V::splat(1) - z) * tanh_slope(candidate);
           slopes.set(0, (old - candidate) * gate_slope(z));
@@ -175,10 +196,11 @@ class CellKernel {
   [[gnu::flatten]] static void gru_blend(const CellStep& s) noexcept {
     step_with<CellKind::kGruBlend>(s, [&](const Units& u) {
       const Vec z = V::load(s.in[1] + u.at);
-      const Vec candidate = Math::tanh(u.sum(0));
+      const Vec argument = u.sum(0);
       const Vec old = V::load(s.in[2] + u.at);
-      V::store(s.out[0] + u.at, blend(z, candidate, old));
+      V::store(s.out[0] + u.at, Math::blend_tanh(z, argument, old));
       if (!kSlopes) return;
+      const Vec candidate = Math::tanh(argument);
       const Slopes<CellKind::kGruBlend> slopes(s.slopes, u);
       slopes.set(0, (V::splat(1) - z) * tanh_slope(candidate));
       slopes.set(1, old - candidate);

@@ -12,6 +12,13 @@ template <class V, Precision kPrecision = Precision::kFp32>
 class GemmKernel {
  public:
   [[gnu::noinline]] static void run(const Gemm& g) noexcept {
+    // One row is bound by L2, where four sums keep up. In tiles that L1 can hold, the next call
+    // starts with weights that are still there.
+    if (kPrecision == Precision::kFp32 && V::kLanes == 16 && g.rows == 1 &&
+        2 * kPanel * g.depth <= kL1Floats &&
+        (g.columns.end - g.columns.begin) * g.depth > 2 * kL1Floats) {
+      return Tiles::template cover<GemmKernel>(g, g, 0, 1, 2);
+    }
     if (g.rows <= kMaxHeight) {
       if (g.rows > 0) Tiles::template cover<GemmKernel>(g, g, 0, g.rows);
       return;
@@ -35,9 +42,10 @@ class GemmKernel {
 
   static constexpr Index kPanel = Tiles::kPanel;
   static constexpr int kMaxHeight = 6;
-  // Narrow weights need registers for their conversion.
-  static constexpr int kMaxPanels = kPrecision == Precision::kFp32 ? 6 : 4;
+  // Eight sums hide FMA's latency, and more streams of weights read L3 more slowly.
+  static constexpr int kMaxPanels = 4;
   static constexpr Index kPrefetchDepth = 32;
+  static constexpr Index kL1Floats = Index{8} * 1024;
   static constexpr Index kBandFloats = Index{40} * 1024;
 
   // A tile of few rows takes more panels, to keep enough independent sums to hide FMA's latency.
@@ -57,10 +65,20 @@ class GemmKernel {
     }
   }
 
-  // Every output is summed in depth order from its bias, whatever the tile's shape.
+  // Where the columns end in the first half of a narrow tile's last panel, the other half would be
+  // a large share of its work.
   template <int kRows, int kPanels>
   static void tile(const Gemm& g, Index row, Index column) noexcept {
-    constexpr int kVectors = 2 * kPanels;
+    if constexpr (kPrecision == Precision::kFp32 && kPanels <= 2 && kRows > 2) {
+      if (g.columns.end - column <= (2 * kPanels - 1) * V::kLanes)
+        return multiply<kRows, 2 * kPanels - 1>(g, row, column);
+    }
+    multiply<kRows, 2 * kPanels>(g, row, column);
+  }
+
+  // Every output is summed in depth order from its bias, whatever the tile's shape.
+  template <int kRows, int kVectors>
+  [[gnu::noinline]] static void multiply(const Gemm& g, Index row, Index column) noexcept {
     Vec sums[kRows][kVectors];
 #pragma GCC unroll 12
     for (int v = 0; v < kVectors; ++v) {

@@ -65,6 +65,11 @@ struct Gemm {
 };
 using GemmFunction = void (*)(const Gemm&) noexcept;
 
+// A product with so few columns would leave most lanes idle, so it has a kernel whose lanes run
+// along the depth. That sums in another order.
+inline constexpr Index kMaxDotColumns = 2;
+inline constexpr Index kMaxDotDepth = 512;
+
 // The cells. A state is [rows, width], its width padded to whole vectors. Gates are
 // [rows, gates · width], interleaved a vector at a time so that a range of units is contiguous.
 enum class CellKind : std::uint8_t {
@@ -89,6 +94,10 @@ enum class CellKind : std::uint8_t {
   return kind == CellKind::kTanh ? 1 : 3;
 }
 
+// A cell of up to this many units sums its even and its odd rows of weights apart, which halves the
+// chain of dependent additions. A larger one has enough other sums to keep the processor busy.
+inline constexpr Index kMaxSplitDepth = 8;
+
 // One step for some of the units: the product of in[0] and the weights, then the gates.
 struct CellStep {
   CellKind kind = CellKind::kLstm;
@@ -107,6 +116,23 @@ struct CellStep {
   GemmFunction gemm = nullptr;       // For the weights' precision. Null for float.
   float* slopes = nullptr;           // If set, it gets what a CellStepBack needs.
 };
+
+// Consecutive steps of one row of a small cell with float weights. It gives the bits of a CellStep
+// for each. Strides are from one step to the next.
+struct CellBlock {
+  In input{};  // The input's share of the gates, or with `input_weights` the input itself.
+  const float* in[2] = {};  // The states before the first step.
+  Out out[2] = {};
+  const float* weights = nullptr;
+  const float* bias = nullptr;
+  Index depth = 0;
+  Index steps = 0;
+  // If set, the input's share is the product of a Gemm with these.
+  const float* input_weights = nullptr;
+  const float* input_bias = nullptr;
+  Index features = 0;
+};
+using CellBlockFunction = void (*)(const CellBlock&) noexcept;
 
 // The gates of one step backwards, for some of the units of one row. All but `slopes` are the
 // gradients of what CellStep has under the same name.
@@ -270,7 +296,10 @@ struct Kernels {
   GemmFunction gemm_vnni;  // Or null. It replaces gemm_int8 if the processor can run it.
   GemmFunction gemm_int16;
   GemmFunction gemm_int16_vnni;  // Likewise.
+  GemmFunction gemm_dots;  // For float weights within kMaxDotColumns and kMaxDotDepth.
   void (*cell)(const CellStep&) noexcept;
+  // Null unless there is a kernel for that kind and size.
+  CellBlockFunction (*cell_block)(CellKind, Index units) noexcept;
   void (*correlate)(const Correlation&) noexcept;
   void (*unary)(const Unary&, In x, Out y, Index rows, Index columns) noexcept;
   void (*binary)(BinaryKind, const BinaryInput& a, const BinaryInput& b, Out y, Index rows,

@@ -4,6 +4,7 @@
 #include "kernels/cells_back.h"
 #include "kernels/correlate.h"
 #include "kernels/depthwise.h"
+#include "kernels/dots.h"
 #include "kernels/elementwise.h"
 #include "kernels/float16.h"
 #include "kernels/gemm.h"
@@ -13,6 +14,7 @@
 #include "kernels/reduce.h"
 #include "kernels/rounded_gemm.h"
 #include "kernels/row_statistics.h"
+#include "kernels/small_cells.h"
 #include "kernels/transpose.h"
 #include "kernels/winograd.h"
 
@@ -32,7 +34,9 @@ constexpr Kernels make_kernels(const char* name, GemmFunction gemm_vnni = nullpt
           .gemm_vnni = gemm_vnni,
           .gemm_int16 = RoundedGemmKernel<V, Precision::kInt16>::run,
           .gemm_int16_vnni = gemm_int16_vnni,
+          .gemm_dots = DotKernel<V>::run,
           .cell = CellKernel<V>::run,
+          .cell_block = SmallCellKernel<V>::find,
           .correlate = CorrelateKernel<V>::run,
           .unary = Elementwise<V>::unary,
           .binary = Elementwise<V>::binary,

@@ -74,6 +74,29 @@ void round_to_int16(const float* packed, Index depth, Index panel, std::byte* na
   }
 }
 
+constexpr std::uint32_t kHalfRebias = 112;  // Between the two types' exponents.
+
+// Without a branch, so that loops of them are vectorised. Only for a number that float16 holds.
+std::uint16_t exact_half(float x) {
+  const auto bits = std::bit_cast<std::uint32_t>(x);
+  const std::uint32_t size = bits & 0x7FFFFFFF;
+  // Adding a half leaves a subnormal number's units of 2^-24 in the lowest bits.
+  const std::uint32_t units = std::bit_cast<std::uint32_t>(std::abs(x) + 0.5F) & 0x3FF;
+  const std::uint32_t is_subnormal = size < 0x38800000 ? ~0U : 0;
+  return static_cast<std::uint16_t>((bits >> 16 & 0x8000) | (units & is_subnormal) |
+                                    (((size >> 13) - (kHalfRebias << 10)) & ~is_subnormal));
+}
+
+std::uint32_t widened_bits(std::uint16_t half) {
+  const std::uint32_t size = half & 0x7FFFU;
+  const auto small =
+      std::bit_cast<std::uint32_t>(static_cast<float>(static_cast<int>(size)) * 0x1p-24F);
+  const std::uint32_t rebias = (size >= 0x7C00 ? 2 * kHalfRebias : kHalfRebias) << 23;
+  const std::uint32_t is_subnormal = size < 0x400 ? ~0U : 0;
+  return (half & 0x8000U) << 16 | (small & is_subnormal) |
+         (((size << 13) + rebias) & ~is_subnormal);
+}
+
 }  // namespace
 
 std::optional<Precision> precision_named(std::string_view name) noexcept {
@@ -82,6 +105,27 @@ std::optional<Precision> precision_named(std::string_view name) noexcept {
   const auto* found = std::ranges::find(kPrecisionNames, name);
   if (found == kPrecisionNames.end()) return std::nullopt;
   return kByName[found - kPrecisionNames.begin()];
+}
+
+bool are_halves(std::span<const float> values) noexcept {
+  constexpr std::size_t kRun = 256;  // Other weights show what they are at once.
+  for (std::size_t first = 0; first < values.size(); first += kRun) {
+    std::uint32_t faults = 0;
+    for (const float x : values.subspan(first, std::min(kRun, values.size() - first))) {
+      const auto bits = std::bit_cast<std::uint32_t>(x);
+      faults |= (widened_bits(exact_half(x)) ^ bits) | ((bits & 0x7FFFFFFF) >= 0x47800000 ? 1 : 0);
+    }
+    if (faults != 0) return false;
+  }
+  return true;
+}
+
+void store_halves(std::span<const float> values, std::uint16_t* halves) noexcept {
+  for (const float x : values) *halves++ = exact_half(x);
+}
+
+void widen_halves(std::span<const std::uint16_t> halves, float* values) noexcept {
+  for (const std::uint16_t half : halves) *values++ = std::bit_cast<float>(widened_bits(half));
 }
 
 Precision precision_for(std::span<const float> packed, Index depth, Index panel,

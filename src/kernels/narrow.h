@@ -26,6 +26,12 @@ inline constexpr std::array<std::string_view, 5> kPrecisionNames{"fp32", "f16", 
 [[nodiscard]] Precision precision_for(std::span<const float> packed, Index depth, Index panel,
                                       Precision wanted) noexcept;
 
+// Whether float16 holds each of them exactly. None may be infinite or NaN.
+[[nodiscard]] bool are_halves(std::span<const float> values) noexcept;
+// Converts values for which that is true, and back.
+void store_halves(std::span<const float> values, std::uint16_t* halves) noexcept;
+void widen_halves(std::span<const std::uint16_t> halves, float* values) noexcept;
+
 // The size of one column. A matrix has whole panels of them.
 [[nodiscard]] Index column_bytes(Index depth, Precision precision) noexcept;
 

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <type_traits>
+
+#include "kernels/narrow.h"
 
 namespace rondel::kernels {
 namespace {
@@ -80,6 +83,26 @@ void pack_panel(const float* source, const WeightLayout& layout, Index panel, In
   }
 }
 
+template <class Stored>
+void unpack(const Stored* packed, const WeightLayout& layout, Index panel, float* source) noexcept {
+  std::array<Index, 32> offsets{};
+  std::array<float, 32> floats{};
+  for (Index first = 0; first < layout.columns; first += panel) {
+    for (Index i = 0; i < panel; ++i) offsets[i] = layout.column_offset(first + i);
+    for (Index k = 0; k < layout.depth; ++k, packed += panel) {
+      if constexpr (std::is_same_v<Stored, float>) {
+        std::copy_n(packed, panel, floats.data());
+      } else {
+        widen_halves({packed, packed + panel}, floats.data());
+      }
+      const Index row = layout.row_offset(k);
+      for (Index i = 0; i < panel && row >= 0; ++i) {
+        if (offsets[i] >= 0) source[row + offsets[i]] = floats[i];
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Index WeightLayout::column_offset(Index column) const noexcept {
@@ -107,6 +130,16 @@ void pack_columns(const float* source, const WeightLayout& layout, Index panel, 
 void pack_weights(const float* source, const WeightLayout& layout, Index panel,
                   float* packed) noexcept {
   pack_columns(source, layout, panel, {0, layout.columns}, packed);
+}
+
+void unpack_weights(const float* packed, const WeightLayout& layout, Index panel,
+                    float* source) noexcept {
+  unpack(packed, layout, panel, source);
+}
+
+void unpack_weights(const std::uint16_t* packed, const WeightLayout& layout, Index panel,
+                    float* source) noexcept {
+  unpack(packed, layout, panel, source);
 }
 
 }  // namespace rondel::kernels

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "base/integers.h"
 
 namespace rondel::kernels {
@@ -21,6 +23,13 @@ struct WeightLayout {
   [[nodiscard]] Index column_offset(Index column) const noexcept;
   [[nodiscard]] Index row_offset(Index row) const noexcept;
 
+  bool operator==(const WeightLayout&) const = default;
+
+  // Without the padding.
+  [[nodiscard]] Index source_floats() const noexcept {
+    return units == 0 ? depth * columns : units * gates * (has_gates_in_depth ? columns : depth);
+  }
+
   [[nodiscard]] WeightLayout transposed() const noexcept {
     return {columns, depth, column_stride, depth_stride,
             units,   gates, lanes,         units > 0 && !has_gates_in_depth};
@@ -38,5 +47,11 @@ void pack_weights(const float* source, const WeightLayout& layout, Index panel,
 // The same for the panels of some columns, which must begin on one.
 void pack_columns(const float* source, const WeightLayout& layout, Index panel, Range columns,
                   float* packed) noexcept;
+
+// The reverse of pack_weights(). The second is for panels that store_halves() has converted since.
+void unpack_weights(const float* packed, const WeightLayout& layout, Index panel,
+                    float* source) noexcept;
+void unpack_weights(const std::uint16_t* packed, const WeightLayout& layout, Index panel,
+                    float* source) noexcept;
 
 }  // namespace rondel::kernels

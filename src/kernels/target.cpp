@@ -10,17 +10,44 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// The vector operations that the kernels are written over.
-struct Native {
-  using Tag = hn::ScalableTag<float>;
+// The operations that a cell needs, on vectors of any width.
+template <class D>
+struct Arithmetic {
+  using Tag = D;
   using Vec = hn::Vec<Tag>;
   static constexpr Index kLanes = hn::MaxLanes(Tag{});
+
+  static Vec splat(float x) { return hn::Set(Tag{}, x); }
+  static Vec splat_lane(Vec x, int lane) {
+    const auto lanes = hn::Set(hn::RebindToSigned<Tag>{}, lane);
+    return hn::TableLookupLanes(x, hn::IndicesFromVec(Tag{}, lanes));
+  }
+  static Vec load(const float* p) { return hn::LoadU(Tag{}, p); }
+  static void store(float* p, Vec x) { hn::StoreU(x, Tag{}, p); }
+  static Vec mul_add(Vec a, Vec b, Vec c) { return hn::MulAdd(a, b, c); }
+  static Vec if_less(Vec a, Vec b, Vec yes, Vec no) { return hn::IfThenElse(a < b, yes, no); }
+  // Both keep a NaN in x. On x86 Min and Max give their second operand if either is NaN.
+#if HWY_TARGET <= HWY_SSSE3
+  static Vec at_most(Vec x, Vec bound) { return hn::Min(bound, x); }
+  static Vec at_least(Vec x, Vec bound) { return hn::Max(bound, x); }
+#else
+  static Vec at_most(Vec x, Vec bound) { return if_less(bound, x, bound, x); }
+  static Vec at_least(Vec x, Vec bound) { return if_less(x, bound, bound, x); }
+#endif
+};
+
+// The vector operations that the kernels are written over.
+struct Native : Arithmetic<hn::ScalableTag<float>> {
   // Three quarters of the vector registers.
   static constexpr int kAccumulators = kLanes == 16 || HWY_ARCH_ARM_A64 ? 24 : 12;
 
-  static Vec splat(float x) { return hn::Set(Tag{}, x); }
-  static Vec load(const float* p) { return hn::LoadU(Tag{}, p); }
-  static void store(float* p, Vec x) { hn::StoreU(x, Tag{}, p); }
+  // Some processors run 512 bits as two halves, so there half a vector costs half as much.
+#if HWY_TARGET <= HWY_AVX3
+  using Half = Arithmetic<hn::Half<Tag>>;
+  static Half::Vec lower_half(Vec x) { return hn::LowerHalf(x); }
+#else
+  using Half = Native;
+#endif
 
   // The first n lanes, for n up to kLanes. The others load as zero.
 #if HWY_TARGET <= HWY_AVX2
@@ -87,16 +114,6 @@ struct Native {
   static void store_pairs(float* p, Vec a, Vec b) { hn::StoreInterleaved2(a, b, Tag{}, p); }
 
   static constexpr bool kFusesMulAdd = HWY_TARGET <= HWY_AVX2 || HWY_TARGET == HWY_NEON;
-  static Vec mul_add(Vec a, Vec b, Vec c) { return hn::MulAdd(a, b, c); }
-  static Vec if_less(Vec a, Vec b, Vec yes, Vec no) { return hn::IfThenElse(a < b, yes, no); }
-  // Both keep a NaN in x. On x86 Min and Max give their second operand if either is NaN.
-#if HWY_TARGET <= HWY_SSSE3
-  static Vec at_most(Vec x, Vec bound) { return hn::Min(bound, x); }
-  static Vec at_least(Vec x, Vec bound) { return hn::Max(bound, x); }
-#else
-  static Vec at_most(Vec x, Vec bound) { return if_less(bound, x, bound, x); }
-  static Vec at_least(Vec x, Vec bound) { return if_less(x, bound, bound, x); }
-#endif
   static Vec if_nan(Vec x, Vec no) { return hn::IfThenElse(hn::IsNaN(x), x, no); }
   static bool any_less(Vec a, Vec b) { return !hn::AllFalse(Tag{}, a < b); }
   static Vec copy_sign(Vec size, Vec sign) { return hn::CopySign(size, sign); }

@@ -49,9 +49,10 @@ struct ProductTiles {
 
   // Covers `rows` rows from `first_row`, and the columns of `g`, with tile(work, row, column).
   template <class Family, class Work>
-  static void cover(const Gemm& g, const Work& work, Index first_row, Index rows) noexcept {
+  static void cover(const Gemm& g, const Work& work, Index first_row, Index rows,
+                    Index widest = V::kAccumulators) noexcept {
     static constexpr TileTable<Family> kTiles;
-    const Index max_panels = kTiles.widest(rows);
+    const Index max_panels = widest < kTiles.widest(rows) ? widest : kTiles.widest(rows);
     const Index panels = (g.columns.end - g.columns.begin + kPanel - 1) / kPanel;
     for (Index done = 0; done < panels;) {
       const Index width = next_piece(panels - done, max_panels);

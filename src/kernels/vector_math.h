@@ -20,19 +20,12 @@ struct VectorMath {
   }
 
   // A minimax rational fit on [0, 8.5], within 4e-7 of tanh everywhere. At the bound it rounds to
-  // exactly 1, with or without FMA, so a saturated forget gate neither leaks nor grows.
+  // exactly 1, with or without FMA.
   [[gnu::always_inline]] static Vec tanh(Vec x) {
     x = clip(x, -8.3515625F, 8.3515625F);
     const Vec s = x * x;
     return polynomial(s, 1.43329579e-8F, 2.129934e-5F, 3.53707583e-3F, 0.134158567F, 1.0F) * x /
            polynomial(s, 8.17186219e-7F, 3.35376797e-4F, 2.60344818e-2F, 0.467491835F, 1.0F);
-  }
-
-  // The cells' sigmoid. Its error is small beside 1, which suits a gate, but not beside a tiny
-  // result. It has half the latency of sigmoid().
-  [[gnu::always_inline]] static Vec gate(Vec x) {
-    const Vec half = V::splat(0.5F);
-    return V::mul_add(tanh(x * half), half, half);
   }
 
   // 2^n · e^r with |r| <= ln(2)/2, within 2 ulp. Results under 2e-38 become zero.

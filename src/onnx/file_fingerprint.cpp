@@ -1,6 +1,6 @@
 #include "onnx/file_fingerprint.h"
 
-#include "ir/fingerprint.h"
+#include "base/weight_store.h"
 #include "rondel_onnx.pb.h"
 
 namespace rondel::onnx {
@@ -9,9 +9,11 @@ namespace {
 void add_external_tensors(ir::Digest& digest, const rondel_onnx::GraphProto& graph,
                           TensorReader& tensors) {
   const auto add = [&](const rondel_onnx::TensorProto& tensor) {
-    if (tensor.data_location() == rondel_onnx::TensorProto::EXTERNAL &&
-        tensor.data_type() != rondel_onnx::TensorProto::STRING)
-      digest.add(tensors.recall(tensor).bytes());
+    if (tensor.data_location() != rondel_onnx::TensorProto::EXTERNAL || tensor.data_type() == rondel_onnx::TensorProto::STRING) return;
+    WeightStore::read_once(tensors.recall(tensor), [&](const Tensor& elements) {
+      digest.add(elements.bytes());
+      return WeightStore::SharedCopy();
+    });
   };
   const auto add_sparse = [&](const rondel_onnx::SparseTensorProto& sparse) {
     add(sparse.values());
@@ -30,10 +32,8 @@ void add_external_tensors(ir::Digest& digest, const rondel_onnx::GraphProto& gra
 
 }  // namespace
 
-std::uint64_t fingerprint_of_file(std::span<const std::byte> bytes,
-                                  const rondel_onnx::GraphProto& graph, TensorReader tensors) {
-  ir::Digest digest;
-  digest.add(bytes);
+std::uint64_t fingerprint_of_file(ir::Digest digest, const rondel_onnx::GraphProto& graph,
+                                  TensorReader& tensors) {
   add_external_tensors(digest, graph, tensors);
   return digest.fingerprint();
 }

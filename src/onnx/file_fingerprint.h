@@ -1,9 +1,8 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <span>
 
+#include "ir/fingerprint.h"
 #include "onnx/tensor_proto.h"
 
 namespace rondel_onnx {
@@ -12,10 +11,10 @@ class GraphProto;
 
 namespace rondel::onnx {
 
-// Of the file's bytes, followed by the elements of each tensor that it keeps in another file.
-// Stored snapshots hold the result, so it must never change.
-[[nodiscard]] std::uint64_t fingerprint_of_file(std::span<const std::byte> bytes,
+// Of the file's bytes, which `digest` has taken, followed by the elements of each tensor that it
+// keeps in another file. Stored snapshots hold the result, so it must never change.
+[[nodiscard]] std::uint64_t fingerprint_of_file(ir::Digest digest,
                                                 const rondel_onnx::GraphProto& graph,
-                                                TensorReader tensors);
+                                                TensorReader& tensors);
 
 }  // namespace rondel::onnx

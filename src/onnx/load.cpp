@@ -3,12 +3,10 @@
 #include <fmt/format.h>
 #include <google/protobuf/io/coded_stream.h>
 
-#include <fstream>
-#include <limits>
-
 #include "base/fail.h"
 #include "base/limit_checks.h"
 #include "onnx/file_fingerprint.h"
+#include "onnx/file_reader.h"
 #include "onnx/functions.h"
 #include "onnx/graph_proto.h"
 #include "onnx/ops/op_table.h"
@@ -21,32 +19,23 @@ namespace {
 
 namespace pb = rondel_onnx;
 
-void check_size(std::uintmax_t bytes) {
-  if (bytes > std::numeric_limits<int>::max()) {
-    fail(ErrorCode::kLimitExceeded,
-         "expected an ONNX model of under 2 GiB, apart from external data, got {} bytes", bytes);
-  }
-}
-
-[[noreturn]] void refuse_bytes(std::span<const std::byte> bytes) {
-  const std::string_view start(reinterpret_cast<const char*>(bytes.data()),
-                               std::min<std::size_t>(bytes.size(), 24));
+[[noreturn]] void refuse_file(const ModelFile& file) {
+  const std::string& start = file.start;
   if (start.empty()) fail(ErrorCode::kInvalidModel, "expected an ONNX model, got 0 bytes");
   if (start.size() >= 8 && start.substr(4, 4) == "ORTM") {
     fail(ErrorCode::kUnsupported,
          "expected an ONNX model, got one in ONNX Runtime's own .ort format. Use the .onnx file "
-         "that "
-         "convert_onnx_models_to_ort made it from, or export the model to .onnx again");
+         "that convert_onnx_models_to_ort made it from, or export the model to .onnx again");
   }
   // A model opens with its IR version, which is field 1.
   if (start[0] == '\x08') {
     fail(ErrorCode::kInvalidModel,
          "expected a whole ONNX model, got {} bytes that start like one but are truncated, damaged "
          "or nested over {} graphs deep",
-         bytes.size(), kNestingCeiling);
+         file.size, kNestingCeiling);
   }
   fail(ErrorCode::kInvalidModel,
-       "expected an ONNX model, got {} bytes of another format, starting {}", bytes.size(),
+       "expected an ONNX model, got {} bytes of another format, starting {}", file.size,
        quote(start));
 }
 
@@ -77,35 +66,24 @@ ModelMetadata metadata_of(const pb::ModelProto& proto) {
   return metadata;
 }
 
-ir::Model load(std::span<const std::byte> bytes, const std::optional<std::filesystem::path>& file,
+ir::Model load(const ModelFile& file, const std::optional<std::filesystem::path>& path,
                const Limits& limits) {
-  check_size(bytes.size());
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(file.message));
   // Freeing a large graph's small pieces one by one costs more than parsing them.
   google::protobuf::Arena arena;
   pb::ModelProto& proto = *google::protobuf::Arena::CreateMessage<pb::ModelProto>(&arena);
   // A file cut between two fields still parses, but lacks the graph or the opsets that follow it.
-  if (!parse_model(bytes, proto) || !proto.has_graph() || proto.opset_import_size() == 0)
-    refuse_bytes(bytes);
+  if (!file.is_whole || !parse_model(bytes, proto) || !proto.has_graph() ||
+      proto.opset_import_size() == 0)
+    refuse_file(file);
   const bool is_rewritten = tag_renamed_weights(proto) || proto.functions_size() > 0;
   expand_functions(proto, limits);
-  TensorReader tensors(file, limits);
+  TensorReader tensors(path, limits, file.raw_data);
   ir::Model model = import_graph(proto, standard_opset(proto), tensors, limits);
   model.metadata = metadata_of(proto);
-  model.file_fingerprint = fingerprint_of_file(bytes, proto.graph(), {file, limits});
+  model.file_fingerprint = fingerprint_of_file(file.digest, proto.graph(), tensors);
   model.file_outline = outline_of(bytes, proto, is_rewritten, tensors);
   return model;
-}
-
-std::string read_file(const std::filesystem::path& path) {
-  std::error_code error;
-  const std::uintmax_t size = std::filesystem::file_size(path, error);
-  if (!error) {
-    check_size(size);
-    std::string bytes(size, '\0');
-    if (std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes))) return bytes;
-    error.assign(errno, std::generic_category());
-  }
-  fail(ErrorCode::kIo, "expected a readable ONNX file, got: {}", error.message());
 }
 
 }  // namespace
@@ -121,15 +99,14 @@ bool parse_model(std::span<const std::byte> bytes, pb::ModelProto& proto) {
 ir::Model load_file(const std::filesystem::path& path, const Limits& limits) {
   const Limits checked = checked_limits(limits);
   try {
-    const std::string bytes = read_file(path);
-    return load(std::as_bytes(std::span(bytes)), std::filesystem::absolute(path), checked);
+    return load(read_model_file(path), std::filesystem::absolute(path), checked);
   } catch (const std::exception&) {
     throw current_error("model " + quote(path.string()));
   }
 }
 
 ir::Model load_bytes(std::span<const std::byte> bytes, const Limits& limits) {
-  return load(bytes, std::nullopt, checked_limits(limits));
+  return load(read_model_file(bytes), std::nullopt, checked_limits(limits));
 }
 
 }  // namespace rondel::onnx

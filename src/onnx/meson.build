@@ -21,6 +21,7 @@ onnx_dep = declare_dependency(
   link_with: static_library(
     'onnx',
     'file_fingerprint.cpp',
+    'file_reader.cpp',
     'functions.cpp',
     'external_files.cpp',
     'infer_types.cpp',

@@ -151,6 +151,11 @@ std::shared_ptr<const ir::FileOutline> outline_of(std::span<const std::byte> byt
   int count = 0;
   visit_tensors(file, [&](TensorProto& tensor) {
     const int place = count++;
+    const ir::FileOutline::Cut* taken = tensors.raw_data().find(tensor.raw_data());
+    if (taken != nullptr && tensor.data_location() != TensorProto::EXTERNAL) {
+      outline->cuts[place] = *taken;
+      return set_elements(tensor, {});
+    }
     if (!is_worth_cutting(tensor)) return;
     try {
       outline->cuts[place] = {

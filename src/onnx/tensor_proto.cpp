@@ -10,6 +10,7 @@
 #include "base/limit_checks.h"
 #include "base/string_elements.h"
 #include "base/tensor_type.h"
+#include "base/weight_store.h"
 #include "ir/element_codes.h"
 #include "onnx/external_files.h"
 #include "rondel_onnx.pb.h"
@@ -46,8 +47,7 @@ std::uintmax_t decimal(const std::string& text) {
   return value;
 }
 
-Tensor from_external_file(const TensorProto& proto, const TensorType& type,
-                          const fs::path& model_file) {
+Tensor from_external_file(const TensorProto& proto, const TensorType& type, const fs::path& model_file, WeightArena& arena) {
   const auto needed = static_cast<std::uintmax_t>(type.bytes());
   std::string location;
   std::uintmax_t offset = 0;
@@ -64,7 +64,7 @@ Tensor from_external_file(const TensorProto& proto, const TensorType& type,
          "expected {} bytes for {}, got {} at offset {} of {}, which has {}", needed,
          to_string(type), length, offset, quote(location), size);
   }
-  Tensor tensor(type.dtype, type.shape);
+  Tensor tensor = arena.allocate(type.dtype, type.shape);
   std::ifstream file(path, std::ios::binary);
   file.seekg(static_cast<std::streamoff>(offset));
   if (!file.read(reinterpret_cast<char*>(tensor.mutable_bytes().data()), type.bytes())) {
@@ -75,7 +75,11 @@ Tensor from_external_file(const TensorProto& proto, const TensorType& type,
 
 }  // namespace
 
-Tensor TensorReader::read(const TensorProto& proto) { return read_[&proto] = convert(proto); }
+Tensor TensorReader::read(const TensorProto& proto) {
+  Tensor tensor = convert(proto);
+  WeightStore::adopt(tensor);
+  return read_[&proto] = std::move(tensor);
+}
 
 Tensor TensorReader::recall(const TensorProto& proto) {
   const auto found = read_.find(&proto);
@@ -132,13 +136,15 @@ Tensor TensorReader::convert(const TensorProto& proto) {
   return floats;
 }
 
-Tensor TensorReader::elements_of(const TensorProto& proto, const TensorType& type) const {
+Tensor TensorReader::elements_of(const TensorProto& proto, const TensorType& type) {
   if (proto.data_location() == TensorProto::EXTERNAL) {
     if (!model_file_) {
       fail(ErrorCode::kUnsupported, "its data is in another file, so load the model by its path");
     }
-    return from_external_file(proto, type, *model_file_);
+    return from_external_file(proto, type, *model_file_, arena_);
   }
+  if (const ir::FileOutline::Cut* taken = raw_data_.find(proto.raw_data()))
+    return WeightStore::retyped(taken->tensor, type.dtype, type.shape);
   if (proto.has_raw_data()) {
     return Tensor::copy_bytes(type.dtype, type.shape, std::as_bytes(std::span(proto.raw_data())));
   }

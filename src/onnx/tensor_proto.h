@@ -5,6 +5,8 @@
 #include <unordered_map>
 
 #include "base/integers.h"
+#include "base/weight_arena.h"
+#include "onnx/file_reader.h"
 #include "rondel/limits.h"
 #include "rondel/tensor_info.h"
 
@@ -19,8 +21,10 @@ namespace rondel::onnx {
 // is none.
 class TensorReader {
  public:
-  TensorReader(std::optional<std::filesystem::path> model_file, const Limits& limits)
-      : model_file_(std::move(model_file)), limits_(limits) {}
+  TensorReader(std::optional<std::filesystem::path> model_file, const Limits& limits, const RawData& raw_data)
+      : model_file_(std::move(model_file)), limits_(limits), raw_data_(raw_data) {}
+
+  [[nodiscard]] const RawData& raw_data() const noexcept { return raw_data_; }
 
   // Checks the declared size against the limits and the data before it allocates.
   [[nodiscard]] Tensor read(const rondel_onnx::TensorProto& proto);
@@ -32,12 +36,14 @@ class TensorReader {
  private:
   [[nodiscard]] Tensor convert(const rondel_onnx::TensorProto& proto);
   [[nodiscard]] Tensor elements_of(const rondel_onnx::TensorProto& proto,
-                                   const TensorType& type) const;
+                                   const TensorType& type);
   void count(const TensorType& type);
 
   std::unordered_map<const rondel_onnx::TensorProto*, Tensor> read_;
   std::optional<std::filesystem::path> model_file_;
   Limits limits_;
+  const RawData& raw_data_;
+  WeightArena arena_;
   Index bytes_read_ = 0;
 };
 

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/string_elements.h"
+#include "base/weight_store.h"
+#include "kernels/narrow.h"
 #include "onnx/ops/op_table.h"
 #include "passes/passes.h"
-#include "primitives/cast.h"
 
 namespace rondel::passes {
 namespace {
@@ -42,6 +44,36 @@ bool fold(const ir::Node& node, ir::Graph& graph, const ops::Builder& budget) {
   return true;
 }
 
+// Float16 weights, as the float32 that the operators take.
+struct WidenedCopy final : WeightStore::Copy {
+  explicit WidenedCopy(Tensor floats) : wide(std::move(floats)) {}
+
+  void restore(std::span<std::byte> elements) const noexcept override {
+    const std::span<const std::byte> bytes = wide.bytes();
+    kernels::store_halves(
+        {reinterpret_cast<const float*>(bytes.data()), bytes.size() / sizeof(float)},
+        reinterpret_cast<std::uint16_t*>(elements.data()));
+  }
+
+  Tensor wide;
+};
+
+Tensor widened_constant(const Tensor& halves, ops::Builder b) {
+  const WeightStore::SharedCopy earlier = WeightStore::copy_of(halves);
+  if (const auto* copy = dynamic_cast<const WidenedCopy*>(earlier.get()))
+    return copy->wide.view(halves.shape());
+  Tensor wide = b.allocate({DType::kFloat32, halves.shape()});
+  WeightStore::read_once(halves, [&](const Tensor& elements) -> WeightStore::SharedCopy {
+    const std::span<float> floats = wide.mutable_values<float>();
+    kernels::widen_halves(
+        {reinterpret_cast<const std::uint16_t*>(elements.bytes().data()), floats.size()},
+        floats.data());
+    WeightStore::adopt(wide);
+    return kernels::are_halves(floats) ? std::make_shared<const WidenedCopy>(wide) : nullptr;
+  });
+  return wide;
+}
+
 }  // namespace
 
 void fold_constants(ir::Graph& imported, const ops::Target& target,
@@ -49,8 +81,7 @@ void fold_constants(ir::Graph& imported, const ops::Target& target,
   const ops::Builder budget(target);
   for (ir::Value& value : imported.values) {
     if (!value.constant || value.type.dtype != DType::kFloat16) continue;
-    ops::Builder b = budget.inner();
-    value.constant = b.known(ops::widened(b, b.constant(*value.constant)));
+    value.constant = widened_constant(*value.constant, budget.inner());
     value.type = type_of(*value.constant);
   }
   for (ir::Node& node : imported.nodes) {

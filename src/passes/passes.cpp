@@ -1,5 +1,6 @@
 #include "passes/passes.h"
 
+#include "base/weight_store.h"
 #include "ir/operator_call.h"
 #include "ir/step_net.h"
 
@@ -73,6 +74,10 @@ void prepare(Graph& imported, const ops::Target& target) {
   simplify_loops(imported);
   for (Node& node : imported.nodes) prepare_subgraphs(node, imported, target);
   imported.prune();
+  // What the passes have computed need not be kept beside its packed form either.
+  for (ir::Value& value : imported.values) {
+    if (value.constant) WeightStore::adopt(*value.constant);
+  }
 }
 
 void optimise(Graph& lowered) { optimise_graph(lowered, true); }

@@ -292,8 +292,11 @@ bool Builder::fold_lengths(const ir::Node& node) {
 void Builder::compute(const ir::Node& node) {
   const Kernel kernel = node.as<Primitive>()->compile({graph_, node}, target_);
   std::vector<Operand> operands;
-  for (const ValueId input : node.inputs)
-    operands.push_back({graph_.values[input].constant->mutable_bytes().data()});
+  for (std::uint32_t packed = kernel.packed_inputs; const ValueId input : node.inputs) {
+    Tensor& constant = *graph_.values[input].constant;
+    operands.push_back({(packed & 1) != 0 ? nullptr : constant.mutable_bytes().data()});
+    packed >>= 1;
+  }
   for (const ValueId output : node.outputs) {
     ir::Value& value = graph_.values[output];
     operands.push_back({value.constant.emplace(allocate(value.type)).mutable_bytes().data()});

@@ -8,25 +8,45 @@
 
 namespace rondel::ops::cost {
 
-// Two vector FMAs a cycle at 3 GHz. Most AVX-512 cores gain less than their width suggests.
-[[nodiscard]] constexpr double multiply_add_ns(Index count, Index lanes) noexcept {
+// A nominal core has two vector FMAs a cycle at 3 GHz, and gains less from AVX-512 than its width
+// suggests.
+[[nodiscard]] constexpr double nominal_multiply_add_ns(Index count, Index lanes) noexcept {
   return static_cast<double>(count) / (6.0 * static_cast<double>(std::min<Index>(lanes, 10)));
 }
-
-// An 8-bit product does twice as much in a cycle.
-[[nodiscard]] constexpr double product_ns(Index count, Index lanes,
-                                          kernels::Precision precision) noexcept {
-  return multiply_add_ns(count, lanes) / (rounds_rows(precision) ? 2 : 1);
-}
-
-// Reading from L2 or L3.
-[[nodiscard]] constexpr double stream_ns(Index bytes) noexcept {
+[[nodiscard]] constexpr double nominal_stream_ns(Index bytes) noexcept {
   return static_cast<double>(bytes) / 70;
 }
 
+// This machine's cores. Speeds are multiples of the nominal core's.
+struct Machine {
+  double arithmetic_speed = 1;
+  double l2_speed = 1;
+  Index l2_bytes = Index{512} * 1024;
+};
+
+// Measured at the first call.
+[[nodiscard]] const Machine& machine() noexcept;
+
+[[nodiscard]] inline double multiply_add_ns(Index count, Index lanes) noexcept {
+  return nominal_multiply_add_ns(count, lanes) / machine().arithmetic_speed;
+}
+
+// An 8-bit product does twice as much in a cycle.
+[[nodiscard]] inline double product_ns(Index count, Index lanes,
+                                       kernels::Precision precision) noexcept {
+  return multiply_add_ns(count, lanes) / (rounds_rows(precision) ? 2 : 1);
+}
+
+// Reading from L2, or what does not fit there from L3.
+[[nodiscard]] inline double stream_ns(Index bytes) noexcept {
+  const Machine& own = machine();
+  const Index near = std::min(bytes, own.l2_bytes);
+  return nominal_stream_ns(near) / own.l2_speed + nominal_stream_ns(bytes - near);
+}
+
 // A pass over elements that takes about `operations` vector instructions for each.
-[[nodiscard]] constexpr double map_ns(Index elements, Index operations = 3) noexcept {
-  return 10 + static_cast<double>(elements * operations) / 48;
+[[nodiscard]] inline double map_ns(Index elements, Index operations = 3) noexcept {
+  return 10 + static_cast<double>(elements * operations) / (48 * machine().arithmetic_speed);
 }
 
 inline constexpr double kHandOverNs =

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <optional>
 #include <utility>
 
+#include "base/memory.h"
 #include "primitives/cost.h"
 #include "primitives/matmul.h"
 #include "primitives/packed_input.h"
@@ -41,12 +44,23 @@ class CellKernel {
     if (form.has_bias) {
       bias_ = PackedInput(node, target, 2 + states, bias_layout(layout), 1, kernel.scratch_bytes);
     }
+    kernel.packed_inputs = weights_.packed_bit() | bias_.packed_bit();
+    if (!has_mask_ && !gives_slopes_ && shape_.rows <= kMaxBlockRows &&
+        division_.scheme == Scheme::kNone && weights_.precision() == kernels::Precision::kFp32) {
+      block_ = kernels_->cell_block(kind, shape_.depth);
+    }
     kernel.step_ns = std::max(cost::product_ns(shape_.rows * weights_.matrix_floats(),
                                                kernels_->lanes, weights_.precision()),
                               cost::stream_ns(weights_.matrix_bytes())) +
                      cost::map_ns(shape_.rows * layout.columns, 16) + kLatencyNs;
-    sharing_ = {shape_.rows, shape_.width, kernel.step_ns, rounds_rows(weights_.precision())};
-    kernel.max_parts = sharing_.max_parts();
+    if (block_ != nullptr) {
+      kernel.step_ns = static_cast<double>(shape_.rows) *
+                       (cost::multiply_add_ns(block_columns() * shape_.depth, kernels_->lanes) +
+                        cost::map_ns(block_columns(), 16));
+    }
+    sharing_ = {shape_.rows, shape_.width, kernel.step_ns,
+                rounds_rows(weights_.precision())};
+    kernel.max_parts = block_ != nullptr ? 1 : sharing_.max_parts();
     kernel.is_sequential = true;
     kernel.is_divided = division_.scheme != Scheme::kNone;
   }
@@ -56,15 +70,73 @@ class CellKernel {
                         division_.varies_by_step(call, last_input_);
     const Index steps = varies ? 1 : call.steps;
     for (Index first = 0; first < call.steps; first += steps)
-      run_steps(call, {first, first + steps});
+      block_ != nullptr ? run_block(call, {first, first + steps})
+                        : run_steps(call, {first, first + steps});
+  }
+
+  [[nodiscard]] bool runs_blocks() const noexcept { return block_ != nullptr; }
+
+  // Takes over the product that projects its input, unless the two matrices would not fit in L1
+  // together. Returns what that adds to a step's time.
+  [[nodiscard]] std::optional<double> absorb(const Kernel& producer) {
+    constexpr Index kMaxFloats = Index{7} * 1024;
+    const ConstantProduct& product = producer.product.value();
+    if (product.rows != shape_.rows || product.columns != shape_.width * gate_count(shape_.kind) ||
+        (product.depth + shape_.depth) * block_columns() > kMaxFloats) {
+      return std::nullopt;
+    }
+    projection_ = product;
+    projection_owner_ = producer.run;
+    return cost::multiply_add_ns(shape_.rows * product.depth * block_columns(), kernels_->lanes);
   }
 
   [[nodiscard]] Division division(Index steps, int threads) const noexcept {
+    if (block_ != nullptr) return {};
     return division_.scheme != Scheme::kNone ? division_ : sharing_.choose(threads, steps);
   }
 
  private:
   static constexpr double kLatencyNs = 40;  // The chain through a step's activations.
+  // With more rows, a step of all of them together has work enough to hide that chain.
+  static constexpr Index kMaxBlockRows = 3;
+
+  [[nodiscard]] Index block_columns() const noexcept {
+    return gate_count(shape_.kind) * round_up(shape_.depth, 8);
+  }
+
+  // Whether each step's states are the results of the step before, as they are in a recurrence.
+  [[nodiscard]] bool is_linked(const Call& call) const noexcept {
+    for (int i = 0; i < states_; ++i) {
+      if (call.inputs[1 + i].step_bytes != call.outputs[i].step_bytes ||
+          call.in<float>(1 + i, 1) != call.out<float>(i, 0)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  void run_block(const Call& call, Range steps) const noexcept {
+    kernels::CellBlock block{.weights = weights_.floats(call, steps.begin),
+                             .bias = bias_.floats(call, steps.begin),
+                             .depth = shape_.depth,
+                             .steps = is_linked(call) ? steps.size() : 1,
+                             .input_weights = projection_.weights,
+                             .input_bias = projection_.bias,
+                             .features = projection_.depth};
+    const Index input_floats =
+        projection_.weights != nullptr ? projection_.depth : shape_.width * gate_count(shape_.kind);
+    for (Index step = steps.begin; step < steps.end; step += block.steps) {
+      for (Index row = 0; row < shape_.rows; ++row) {
+        block.input = {call.in<float>(0, step) + row * input_floats, step_floats(call.inputs[0])};
+        for (int i = 0; i < states_; ++i) {
+          block.in[i] = call.in<float>(1 + i, step) + row * shape_.width;
+          block.out[i] = {call.out<float>(i, step) + row * shape_.width,
+                          step_floats(call.outputs[i])};
+        }
+        block_(block);
+      }
+    }
+  }
 
   void run_steps(const Call& call, Range steps) const noexcept {
     kernels::CellStep whole = shape_;
@@ -88,6 +160,7 @@ class CellKernel {
       kernels::CellStep own = whole;
       const Range units =
           share_of(shape_.width, part, pieces, std::max<Index>(kernels_->panel(), 16));
+      if (shares.count > 1) prefetch_state(call.in<std::byte>(1, steps.begin + round));
       if (units.size() > 0) run_step(own, call, steps.begin + round, {0, shape_.rows}, 1, units);
     };
     if (shares.scheme == Scheme::kShardByNumber) {
@@ -95,6 +168,13 @@ class CellKernel {
     } else {
       sched::run_parts(shares.count, run_rows, call.threads);
     }
+  }
+
+  // Other threads have just written most of it. The product would wait for one line after another.
+  void prefetch_state(const std::byte* state) const noexcept {
+    constexpr Index kMaxBytes = Index{16} * 1024;
+    const Index bytes = std::min(shape_.rows * shape_.width * kFloatBytes, kMaxBytes);
+    for (Index at = 0; at < bytes; at += kCacheLineBytes) __builtin_prefetch(state + at);
   }
 
   void run_step(kernels::CellStep& s, const Call& call, Index step, Range rows, Index every,
@@ -143,6 +223,9 @@ class CellKernel {
   PackedInput weights_;
   PackedInput bias_;
   CellSharing sharing_;
+  kernels::CellBlockFunction block_ = nullptr;  // Set for a small cell.
+  ConstantProduct projection_;
+  std::function<void(const Call&)> projection_owner_;
 };
 
 }  // namespace
@@ -188,6 +271,16 @@ Kernel FusedCell::compile(const Signature& node, const Target& target) const {
   kernel.sharing = [cell](Index steps, int threads) {
     const Division shares = cell->division(steps, threads);
     return Sharing{shares.scheme, shares.count};
+  };
+  if (!cell->runs_blocks()) return kernel;
+  kernel.absorb = [cell, alone = kernel](const Kernel& producer) -> std::optional<Kernel> {
+    const auto both = std::make_shared<CellKernel>(*cell);
+    const std::optional<double> more_ns = both->absorb(producer);
+    if (!more_ns) return std::nullopt;
+    Kernel fused = alone;
+    fused.run = [both](const Call& call) { (*both)(call); };
+    fused.step_ns += *more_ns;
+    return fused;
   };
   return kernel;
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <optional>
 
@@ -52,6 +53,15 @@ struct Sharing {
   int parts = 1;
 };
 
+// A product of one operand and constant float weights. They live as long as its kernel's `run`.
+struct ConstantProduct {
+  const float* weights = nullptr;
+  const float* bias = nullptr;
+  Index depth = 0;
+  Index columns = 0;
+  Index rows = 0;
+};
+
 struct Kernel {
   // Safe to call from many threads at once. It allocates nothing, and throws only for bad data.
   std::function<void(const Call&)> run{};
@@ -71,6 +81,14 @@ struct Kernel {
   std::function<Sharing(Index steps, int threads)> sharing{};
   // If set, this is all that it does, and it can be fused with its like.
   std::optional<kernels::PlaneMap> map{};
+  // Likewise, for its first input.
+  std::optional<ConstantProduct> product{};
+  // If set, it takes the kernel that computes this one's first input, which must be a `product`,
+  // and gives one that does the work of both from that one's first input, if that is faster.
+  std::function<std::optional<Kernel>(const Kernel&)> absorb{};
+  // Bit i says that input i is a constant of which it has its own copy. It never reads that
+  // operand, so the constant's memory can go back to the system.
+  std::uint32_t packed_inputs = 0;
 };
 
 // Turns f(call, step) into a kernel's run.

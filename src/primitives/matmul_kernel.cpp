@@ -50,8 +50,20 @@ class MatMulKernel {
     if (op.has_bias) {
       bias_ = PackedInput(node, target, 2, bias_layout(layout), 1, kernel.scratch_bytes);
     }
-    row_ns_ = cost::product_ns((depth_ + 4) * round_up(columns_, kernels_->panel()),
-                               kernels_->lanes, weights_.precision());
+    kernel.packed_inputs = weights_.packed_bit() | bias_.packed_bit();
+    Index lanes_a_row = (depth_ + 4) * round_up(columns_, kernels_->panel());
+    // Only for constant weights, whose columns cannot be a length that differs between calls.
+    const float* weights = weights_.constant_floats();
+    if (weights != nullptr && columns_ <= kernels::kMaxDotColumns &&
+        depth_ <= kernels::kMaxDotDepth) {
+      gemm_ = kernels_->gemm_dots;
+      lanes_a_row = (depth_ + 8 * kernels_->lanes) * columns_;
+    } else if (weights != nullptr && op.gates > 0 && matrices == 1 && !has_mask_ &&
+               !kernel.is_divided && activation_.kind == kernels::UnaryKind::kIdentity &&
+               (!op.has_bias || bias_.constant_floats() != nullptr)) {
+      kernel.product = {weights, bias_.constant_floats(), depth_, columns_, rows_};
+    }
+    row_ns_ = cost::product_ns(lanes_a_row, kernels_->lanes, weights_.precision());
     fetch_ns_ = cost::stream_ns(weights_.matrix_bytes());
     const Index all_rows = node.out().elements() / columns_;
     kernel.step_ns = row_ns_ * static_cast<double>(all_rows);

@@ -10,6 +10,7 @@ primitives_dep = declare_dependency(
     'cast.cpp',
     'cell_gradient.cpp',
     'checks.cpp',
+    'cost.cpp',
     'count_up.cpp',
     'depthwise_convolution.cpp',
     'derivatives.cpp',

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
+
 #include "kernels/narrow.h"
 #include "kernels/pack.h"
 #include "primitives/primitive.h"
@@ -14,10 +17,11 @@ class PackedInput {
   // Stands for an input that was left out.
   PackedInput() = default;
 
-  // Claims any scratch it needs by adding to `scratch_bytes`. Only a constant is ever narrowed.
+  // Claims any scratch it needs by adding to `scratch_bytes`. Only a constant is ever narrowed, and
+  // only for a kernel that says what it has `wanted`.
   PackedInput(const Signature& node, const Target& target, int input,
               const kernels::WeightLayout& layout, Index count, Index& scratch_bytes,
-              kernels::Precision wanted = kernels::Precision::kFp32)
+              std::optional<kernels::Precision> wanted = {})
       : input_(input),
         layout_(layout),
         count_(count),
@@ -25,10 +29,11 @@ class PackedInput {
         source_floats_(node.in(input).elements()),
         scratch_offset_(scratch_bytes) {
     if (const Tensor* weights = node.constant(input)) {
-      const bool gains = layout.depth >= kernels::kMinNarrowDepth &&
-                         source_floats_ / count >= kernels::kMinNarrowWeights;
-      constant_ = target.weights.packed(*weights, layout, count, target.kernels,
-                                        gains ? wanted : kernels::Precision::kFp32);
+      const bool gains =
+          wanted && layout.depth >= kernels::kMinNarrowDepth && source_floats_ / count >= kernels::kMinNarrowWeights;
+      constant_ = target.weights.packed(
+          *weights, layout, count, target.kernels, gains ? *wanted : kernels::Precision::kFp32,
+          {.threads = target.threads, .may_halve = gains && target.kernels.lanes >= kMinHalfLanes});
       constant_data_ = constant_->packed.bytes().data();
     } else if (node.is_packed(input)) {
       comes_packed_ = true;
@@ -43,6 +48,14 @@ class PackedInput {
   [[nodiscard]] Index matrix_floats() const noexcept { return packed_floats(layout_, panel_); }
   [[nodiscard]] Index matrix_bytes() const noexcept {
     return round_up(layout_.columns, panel_) * kernels::column_bytes(layout_.depth, precision());
+  }
+
+  // Its bit among Kernel::packed_inputs.
+  [[nodiscard]] std::uint32_t packed_bit() const noexcept { return constant_ ? 1U << input_ : 0; }
+  // Null unless it is a constant, and float.
+  [[nodiscard]] const float* constant_floats() const noexcept {
+    return precision() == kernels::Precision::kFp32 ? reinterpret_cast<const float*>(constant_data_)
+                                                    : nullptr;
   }
 
   [[nodiscard]] bool varies_by_step(const Call& call) const noexcept {
@@ -63,6 +76,9 @@ class PackedInput {
   }
 
  private:
+  // The portable kernels have no instruction that widens float16 on every processor.
+  static constexpr Index kMinHalfLanes = 8;
+
   int input_ = -1;
   bool comes_packed_ = false;
   kernels::WeightLayout layout_;

@@ -16,18 +16,21 @@ class Gang {
  public:
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only the claims in use are set.
   Gang(int parts, int seats, Index rounds, FunctionRef<void(Index, int)> body) noexcept
-      : parts_(parts), is_crowded_(is_crowd(seats)), rounds_(rounds), body_(body) {
+      : parts_(parts), seats_(seats), is_crowded_(is_crowd(seats)), rounds_(rounds), body_(body) {
     for (int part = 0; part < parts; ++part) claims_[part].next_round = 0;
   }
 
   void work(int seat) noexcept {
     bool covering = false;  // Another part was left to this thread last time, so look at once.
+    // Neighbouring parts, so that a thread reads what it wrote in the operator before, however many
+    // parts each of them has.
+    const Range own = share_of(parts_, seat, seats_);
     for (Index round = current_round(); round < rounds_; round = current_round()) {
-      try_run(round, seat);
+      for (Index part = own.begin; part < own.end; ++part) try_run(round, static_cast<int>(part));
       Backoff backoff(is_crowded_);
       for (bool looked = false; done() < (round + 1) * parts_; backoff.pause()) {
         if (!looked && (covering || backoff.polls() == kPatiencePolls)) {
-          covering = take_over(round, seat);
+          covering = take_over(round, own);
           looked = true;
         }
         if (looked && seat != 0 && round + 1 == rounds_) return;  // Nothing is left to claim.
@@ -61,13 +64,16 @@ class Gang {
     return true;
   }
 
-  bool take_over(Index round, int seat) noexcept {
+  // From the last part of another thread's share, which that thread would reach last.
+  bool take_over(Index round, Range own) noexcept {
     bool took = false;
-    for (int i = 1; i < parts_; ++i) took |= try_run(round, (seat + i) % parts_);
+    for (Index part = own.begin + parts_ - 1; part >= own.end; --part)
+      took |= try_run(round, static_cast<int>(part % parts_));
     return took;
   }
 
   const int parts_;
+  const int seats_;
   const bool is_crowded_;
   const Index rounds_;
   const FunctionRef<void(Index, int)> body_;

@@ -16,6 +16,7 @@ namespace {
 struct Emulated {
   static constexpr Index kLanes = 16;
   static constexpr int kAccumulators = 24;
+  using Half = Emulated;
 
   struct Vec {
     std::array<float, kLanes> lanes;
@@ -46,6 +47,7 @@ struct Emulated {
   static Vec splat(float x) {
     return map([x] { return x; });
   }
+  static Vec splat_lane(const Vec& x, int lane) { return splat(x.lanes[lane]); }
   static Vec keep_n(const Vec& x, Index n, Vec rest) {
     store_n(rest.lanes.data(), x, n);
     return rest;

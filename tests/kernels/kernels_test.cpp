@@ -2,6 +2,8 @@
 // so that AddressSanitizer sees any access past an end.
 #include "kernels/kernels.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <limits>
@@ -135,6 +137,117 @@ TEST_P(KernelTest, CellsMatchTheirEquations) {
       }
       ASSERT_NEAR(out[0][at], expected[0], 3e-6) << "trial " << trial;
       ASSERT_NEAR(out[1][at], expected[1], 3e-6) << "trial " << trial;
+    }
+  }
+}
+
+TEST_P(KernelTest, ABlockOfASmallCellHasTheBitsOfItsSteps) {
+  using enum CellKind;
+  constexpr Index kSteps = 3;
+  for (int trial = 0; trial < 3 * 48; ++trial) {
+    const CellKind kind = std::array{kLstm, kGru, kTanh}[trial % 3];
+    const Index units = 1 + trial / 3;
+    const CellBlockFunction run_block = k.cell_block(kind, units);
+    if (run_block == nullptr) continue;
+    const Index gates = gate_count(kind);
+    const Index width = round_up(units, k.lanes);
+    const Index columns = round_up(gates * width, k.panel());
+    const auto matrix = [&](Index depth) {
+      return packed(random(gates * units * depth, 0.5),
+                    {depth, gates * width, 1, depth, units, gates, k.lanes});
+    };
+    const Index features = pick(1, 4);
+    const Floats weights = matrix(units);
+    const Floats input_weights = matrix(features);
+    const Floats bias = matrix(1);
+    const Floats input_bias = matrix(1);
+    const Floats x = random(kSteps * features, 3);
+    Floats projected(kSteps * gates * width);
+    k.gemm({{x.data(), features},
+            input_weights.data(),
+            input_bias.data(),
+            {projected.data(), gates * width},
+            kSteps,
+            features,
+            {0, gates * width}});
+    std::array rings{Floats((1 + kSteps) * width), Floats((1 + kSteps) * width)};
+    for (Floats& ring : rings) std::ranges::copy(random(units), ring.begin());
+    Floats product(columns);
+    for (Index at = 0; at < kSteps * width; at += width) {
+      k.cell({kind,
+              &projected[at * gates],
+              {&rings[0][at], &rings[1][at]},
+              {&rings[0][at + width], &rings[1][at + width]},
+              weights.data(),
+              bias.data(),
+              {product.data(), columns},
+              1,
+              units,
+              width,
+              {0, width}});
+    }
+
+    for (const bool projects : {false, true}) {
+      std::array got{Floats(kSteps * width, kNan), Floats(kSteps * width, kNan)};
+      run_block({projects ? In{x.data(), features} : In{projected.data(), gates * width},
+                 {rings[0].data(), rings[1].data()},
+                 {{got[0].data(), width}, {got[1].data(), width}},
+                 weights.data(),
+                 bias.data(),
+                 units,
+                 kSteps,
+                 projects ? input_weights.data() : nullptr,
+                 input_bias.data(),
+                 features});
+      for (int i = 0; i < (kind == kLstm ? 2 : 1); ++i)
+        ASSERT_EQ(got[i], Floats(rings[i].begin() + width, rings[i].end())) << "trial " << trial;
+    }
+  }
+}
+
+TEST_P(KernelTest, ACellsTanhIsAccurateAndKeepsANan) {
+  for (int trial = 0; trial < 2000; ++trial) {
+    Floats x = random(k.lanes, std::array{1e-3F, 1.0F, 10.0F}[trial % 3]);
+    x[0] = std::array{kNan, kInfinity, -kInfinity, 0.0F, -3e30F}[trial % 5];
+    Floats y(k.lanes);
+    Floats product(k.panel());
+    k.cell({CellKind::kTanh,
+            x.data(),
+            {x.data()},
+            {y.data()},
+            x.data(),
+            nullptr,
+            {product.data(), 0},
+            1,
+            0,
+            k.lanes,
+            {0, k.lanes}});
+    ASSERT_THAT(y[0], testing::NanSensitiveFloatEq(std::tanh(x[0])));
+    for (Index i = 1; i < k.lanes; ++i)
+      ASSERT_NEAR(y[i] / std::tanh(double{x[i]}), 1, 6e-7) << x[i];
+  }
+}
+
+TEST_P(KernelTest, AProductOfFewColumnsMatches) {
+  for (const Index depth : {Index{1}, k.lanes, Index{37}, kMaxDotDepth}) {
+    const Index columns = pick(1, kMaxDotColumns);
+    const Floats a = random(3 * depth);
+    const Floats b = random(depth * columns);
+    const Floats bias = random(k.panel());
+    const Floats weights = packed(b, {depth, columns, columns, 1});
+    Floats c(3 * columns);
+    k.gemm_dots({{a.data(), depth},
+                 weights.data(),
+                 bias.data(),
+                 {c.data(), columns},
+                 3,
+                 depth,
+                 {0, columns}});
+    for (Index i = 0; i < 3 * columns; ++i) {
+      double sum = bias[i % columns];
+      for (Index d = 0; d < depth; ++d)
+        sum += double{a[i / columns * depth + d]} * b[d * columns + i % columns];
+      ASSERT_NEAR(c[i], sum, 1e-5) << "depth " << depth;
     }
   }
 }

@@ -1,8 +1,11 @@
 // Operators that hold subgraphs.
+#include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "onnx/ops/op_table.h"
+#include "onnx/ops/rnn/scanned_cell.h"
 #include "primitives/loop.h"
 #include "primitives/movement.h"
 #include "primitives/sequence.h"
@@ -120,10 +123,14 @@ Values scan(OpContext& op, const Values& operands) {
     }
     inputs.push_back({sequence, flow_of(input_directions[i])});
   }
+  std::vector<Flow> output_flows(collected);
+  std::ranges::transform(output_directions, output_flows.begin(), flow_of);
+  const std::optional<Values> cell =
+      lower_scanned_cell(b, *body.graph, inputs, op.captures(body), output_flows);
   const Bundle<ValueId> captures = bundle(b, op.captures(body));
   for (const ValueId value : captures.parts) inputs.push_back({value, Flow::kInvariant});
 
-  Values results = emit_loop(b, steps, inputs, [&](Builder& inner, const Values& given) {
+  const auto step = [&](Builder& inner, const Values& given) {
     const auto captured = given.begin() + std::ssize(operands);
     Values arguments(given.begin(), captured);
     for (const ValueId value : unbundle(inner, {captures.forms, {captured, given.end()}}))
@@ -133,10 +140,11 @@ Values scan(OpContext& op, const Values& operands) {
       if (inner.sequence_of(value) != nullptr)
         fail(ErrorCode::kInvalidModel, "expected tensors from the body, got a sequence");
       const Index i = std::ssize(outputs) - states;
-      outputs.push_back({value, i < 0 ? Flow::kState : flow_of(output_directions[i])});
+      outputs.push_back({value, i < 0 ? Flow::kState : output_flows[i]});
     }
     return outputs;
-  });
+  };
+  Values results = cell ? *cell : emit_loop(b, steps, inputs, step);
   for (Index i = 0; i < collected; ++i) {
     ValueId& sequence = results[states + i];
     sequence = move_axis(b, sequence, 0, normal_axis(output_axes[i], b.rank(sequence)));
