@@ -169,6 +169,7 @@ class PlanMaker {
         if (request_.arguments[i]) arguments_[i] = *input++;
       }
     }
+    if (!preferences_.accelerator) passes::hoist_invariants(b_.graph(), &target_);
     if (preferences_.accelerator && !plan_->is_probe && !request_.loop)
       preferences_.accelerator->place(b_.graph(), target_);
   }

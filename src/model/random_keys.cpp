@@ -83,7 +83,7 @@ class KeyThreader {
     call->node_name = "random key";
     call->opset = ops::kNewestOpset;
     call->own_inputs = 2;
-    const ir::ValueId result = graph.add_value({});
+    const ir::ValueId result = graph.add_value();
     graph.nodes.insert(graph.nodes.begin() + static_cast<Index>(place),
                        {call->label(), call, {x, y}, {result}});
     return result;
@@ -122,7 +122,7 @@ class KeyThreader {
     const std::size_t parameters = body.inputs.size() - subgraph.captures.size();
     const auto place = node.inputs.insert(node.inputs.end() - (call.has_selector ? 1 : 0), key);
     subgraph.captures.push_back(static_cast<int>(place - node.inputs.begin()));
-    const ir::ValueId inner = body.add_input({});
+    const ir::ValueId inner = body.add_input();
     if (call.name == "If" || parameters == 0) return inner;
     const ir::ValueId pass = body.inputs[call.name == "Loop" ? 0 : parameters - 1];
     return compute(body, "Add", inner, compute(body, "Mul", pass, words(body, 1, 0), 0), 1);
@@ -134,10 +134,10 @@ class KeyThreader {
     if (call.opset < 9)
       fail(ErrorCode::kUnsupported, "{}: random numbers in a Scan need opset 9", node.label);
     node.inputs.insert(node.inputs.begin(), key);
-    node.outputs.insert(node.outputs.begin(), graph.add_value({}));
+    node.outputs.insert(node.outputs.begin(), graph.add_value());
     ++call.own_inputs;
     for (int& position : subgraph.captures) ++position;
-    const ir::ValueId inner = body.add_value({});
+    const ir::ValueId inner = body.add_value();
     body.inputs.insert(body.inputs.begin(), inner);
     body.outputs.insert(body.outputs.begin(), compute(body, "Add", inner, words(body, 1, 0), 0));
     return inner;
@@ -153,7 +153,7 @@ void add_random_key(ir::Model& model, std::optional<std::uint64_t> seed) {
   model.random_keys = std::make_shared<ir::RandomKeys>(static_cast<int>(model.inputs.size()), seed);
   model.inputs.push_back({"rondel.random_key", DType::kInt64, {{{ir::RandomKeys::kWords}}}});
   model.defaults.emplace_back(Tensor::zeros(DType::kInt64, {ir::RandomKeys::kWords}));
-  KeyThreader().thread(model.graph, model.graph.add_input({}));
+  KeyThreader().thread(model.graph, model.graph.add_input());
 }
 
 }  // namespace rondel::model

@@ -4,6 +4,7 @@
 #include "primitives/elementwise.h"
 #include "primitives/matmul.h"
 #include "primitives/plane_convolution.h"
+#include "primitives/plane_pool.h"
 
 namespace rondel::passes {
 namespace {
@@ -28,6 +29,7 @@ class Fuser {
     const Producers producers(graph_);  // A swish now reads its input once, not twice.
     for (Node& node : graph_.nodes) {
       if (node.as<ops::UnaryMap>() != nullptr) fuse_activation(producers, node);
+      if (node.as<ops::PlanePool>() != nullptr) fuse_pool(producers, node);
     }
   }
 
@@ -124,6 +126,28 @@ class Fuser {
     }
     fused->activation = unary.as<ops::UnaryMap>()->function;
     unary = {before->label, fused, before->inputs, unary.outputs, before->annotation};
+  }
+
+  // The maximum of each 2x2, after a convolution.
+  void fuse_pool(const Producers& producers, Node& pool) const {
+    const Node* before = producers.sole<ops::PlaneConvolution>(pool.inputs[0]);
+    if (before == nullptr) return;
+    const auto& pooling = *pool.as<ops::PlanePool>();
+    const auto& convolution = *before->as<ops::PlaneConvolution>();
+    const auto halves = [](const ops::WindowAxis& axis) {
+      return axis.taps == 2 && axis.stride == 2 && axis.dilation == 1 && axis.pad_front == 0;
+    };
+    if (pooling.kind != ops::PlanePool::Kind::kMax ||
+        !std::ranges::all_of(pooling.window, halves) || convolution.pools ||
+        convolution.window[0].spacing * convolution.window[1].spacing > 1) {
+      return;
+    }
+    const Dims from = graph_.dims(pool.inputs[0]);
+    const Dims to = graph_.dims(pool.outputs[0]);
+    if (to[2] != from[2] / 2 || to[3] != from[3] / 2) return;
+    auto fused = std::make_shared<ops::PlaneConvolution>(convolution);
+    fused->pools = true;
+    pool = {before->label, std::move(fused), before->inputs, pool.outputs, before->annotation};
   }
 
   Graph& graph_;

@@ -71,7 +71,7 @@ class Hoister {
     }
     for (ValueId& output : node.outputs) {
       const ValueId inner = output;
-      output = outside_[inner] = outer_.add_value(body_.type(inner));
+      output = outside_[inner] = outer_.add_value(body_.symbolic_type(inner));
     }
     outer_.nodes.push_back(std::move(node));
   }
@@ -79,8 +79,8 @@ class Hoister {
   // A net's input need agree with its source only in size.
   ValueId shaped_outside(ValueId inner, const std::string& label) {
     ValueId& source = outside_[inner];
-    if (outer_.type(source) == body_.type(inner)) return source;
-    const ValueId shaped = outer_.add_value(body_.type(inner));
+    if (outer_.symbolic_type(source) == body_.symbolic_type(inner)) return source;
+    const ValueId shaped = outer_.add_value(body_.symbolic_type(inner));
     outer_.nodes.push_back({label, std::make_shared<ops::Reshape>(), {source}, {shaped}});
     return source = shaped;
   }
@@ -92,7 +92,7 @@ class Hoister {
     packed->outputs = node.outputs.size();
     for (const auto& [input, layout] : packed->primitive->packings({body_, node}, *target_)) {
       ValueId& weights = node.inputs[input];
-      if (!outside_.contains(weights)) continue;
+      if (!outside_.contains(weights) || body_.symbols(weights) != 0) continue;
       packed->inputs.push_back(input);
       packed->types.push_back(body_.type(weights));
       const auto pack = std::make_shared<ops::Pack>(layout);
@@ -109,12 +109,19 @@ class Hoister {
   std::map<ValueId, ValueId> outside_;  // From the body's invariants to their values outside.
 };
 
+// A net of no steps must not do their work, which could fail.
+bool may_have_invariants(const ir::StepNet& net) {
+  const auto has_body = [](const Node& node) { return node.as<ops::Primitive>() == nullptr; };
+  return net.length() > 0 && (std::ranges::count(net.input_flows, Flow::kInvariant) > 0 ||
+                           std::ranges::any_of(net.body.nodes, has_body));
+}
+
 }  // namespace
 
 void hoist_invariants(Graph& lowered, const ops::Target* packs_for) {
   for (Node& node : std::exchange(lowered.nodes, {})) {
     if (const auto* net = node.as<ir::StepNet>()) {
-      Hoister(lowered, *net, packs_for).rewrite(node);
+      if (may_have_invariants(*net)) Hoister(lowered, *net, packs_for).rewrite(node);
     } else if (const auto* old = node.as<ir::Branches>()) {
       const auto branches = std::make_shared<ir::Branches>(*old);
       hoist_invariants(branches->if_true, packs_for);

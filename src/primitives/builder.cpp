@@ -273,7 +273,7 @@ bool Builder::fold_lengths(const ir::Node& node) {
   }
   Shape picked(count);
   const Operand result{reinterpret_cast<std::byte*>(picked.data())};
-  compile_moves(movement->moves(signature), sizeof(Index))
+  compile_moves(movement->moves(signature), sizeof(Index), target_.kernels)
       .run({.inputs = operands.data(), .outputs = &result});
   Dims elements;
   for (const Index position : picked) elements.push_back(sources[position]);

@@ -127,8 +127,8 @@ Kernel compile_grid_sample(const Signature& node, const GridSampling& sampling) 
 }  // namespace
 
 ValueId grid_sample(Builder& b, ValueId x, ValueId grid, const GridSampling& sampling) {
-  const Shape shape = b.shape(x);
-  const Shape places = b.shape(grid);
+  const Dims shape = b.dims(x);
+  const Dims places = b.dims(grid);
   const Index axes = std::ssize(shape) - 2;
   if (axes < 1 || axes > kMaxGridAxes || places.size() != shape.size() || places[0] != shape[0] ||
       places.back() != axes || product(shape, 2, 2 + axes) == 0) {
@@ -142,7 +142,7 @@ ValueId grid_sample(Builder& b, ValueId x, ValueId grid, const GridSampling& sam
                        [&]<class T>(T) { return compile_grid_sample<T>(node, sampling); });
   };
   return b.emit(OpaquePrimitive(compile), {x, grid},
-                {b.dtype(x), joined({shape[0], shape[1]}, {places.begin() + 1, places.end() - 1})});
+                {b.dtype(x), joined(Dims{shape[0], shape[1]}, Dims(places.begin() + 1, places.end() - 1))});
 }
 
 }  // namespace rondel::ops

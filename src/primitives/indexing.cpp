@@ -15,12 +15,43 @@
 namespace rondel::ops {
 namespace {
 
-Index checked_index(Index index, Index extent) {
-  if (index < -extent || index >= extent) {
-    fail(ErrorCode::kInvalidInput, "expected an index from {} to {}, got {}", -extent, extent - 1,
-         index);
+[[noreturn]] void refuse_index(Index index, Index extent) {
+  fail(ErrorCode::kInvalidInput, "expected an index from {} to {}, got {}", -extent, extent - 1,
+       index);
+}
+
+[[gnu::always_inline]] inline Index checked_index(Index index, Index extent) {
+  if (static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(extent)) [[likely]]
+    return index;
+  if (index < -extent || index >= extent) refuse_index(index, extent);
+  return index + extent;
+}
+
+template <class T>
+void gather_rows(const T* from, Index extent, Index width, const Index* indices, Index count,
+                 T* to) {
+  if (width == 1) {
+    for (Index i = 0; i < count; ++i) to[i] = from[checked_index(indices[i], extent)];
+    return;
   }
-  return index < 0 ? index + extent : index;
+  for (Index i = 0; i < count; ++i)
+    std::copy_n(from + checked_index(indices[i], extent) * width, width, to + i * width);
+}
+
+// Index i picks one of `extent` elements that are `stride` apart, from start + i · step.
+void place_row(const Index* indices, Index count, Index extent, Index stride, Index start,
+               Index step, Index* positions) {
+  for (Index i = 0; i < count; ++i)
+    positions[i] = start + i * step + checked_index(indices[i], extent) * stride;
+}
+
+// Scatter where an index names one float, for which a call of a function would be most of the cost.
+void scatter_floats(float* data, Index extent, const Index* indices, const float* updates,
+                    Index count, bool adds) {
+  for (Index i = 0; i < count; ++i) {
+    float& place = data[checked_index(indices[i], extent)];
+    place = adds ? place + updates[i] : updates[i];
+  }
 }
 
 class ElementPositions final : public Primitive {
@@ -35,10 +66,14 @@ class ElementPositions final : public Primitive {
     const auto run =
         [nest = Nest(extents, {with_extent(strides, axis_, 0), dense_strides(extents)}),
          extent = shape[axis_], stride = strides[axis_]](const Call& call, Index step) {
-          nest.for_each_element([&](const Nest::Offsets& at) {
-            call.out<Index>(0, step)[at[1]] =
-                at[0] + checked_index(call.in<Index>(0, step)[at[1]], extent) * stride;
-          });
+          nest.for_each([&](const Nest::Offsets& at, Index rows, Index columns) {
+  for (Index r = 0; r < rows; ++r) {
+    const Index first = at[1] + r * nest.rows().strides[1];
+    place_row(call.in<Index>(0, step) + first, columns, extent, stride,
+              at[0] + r * nest.rows().strides[0], nest.columns().strides[0],
+              call.out<Index>(0, step) + first);
+  }
+});
         };
     return {.run = each_step(run), .step_ns = cost::map_ns(product(extents), 64)};
   }
@@ -85,14 +120,7 @@ Kernel Gather::compile(const Signature& node, const Target& /*target*/) const {
       const T* from = call.in<T>(0, step);
       T* to = call.out<T>(0, step);
       for (Index slab = 0; slab < outer; ++slab, from += extent * inner) {
-        for (Index i = 0; i < count; ++i, to += inner) {
-          const T* row = from + checked_index(indices[i], extent) * inner;
-          if (inner == 1) {
-            *to = *row;
-          } else {
-            std::copy_n(row, inner, to);
-          }
-        }
+        gather_rows(from, extent, inner, indices, count, to + slab * count * inner);
       }
     });
   });
@@ -172,12 +200,19 @@ Kernel Scatter::compile(const Signature& node, const Target& /*target*/) const {
   const Index depth = node.in(1).shape.back();
   const Index count = product(node.in(1).shape, 0, node.in(1).rank() - 1);
   const Index slice_size = product(node.out().shape, depth, node.out().rank());
+  const bool adds = combine == combining_row(kernels::BinaryKind::kAdd, DType::kFloat32);
+  const bool takes_floats = depth == 1 && slice_size == 1 && node.out().dtype == DType::kFloat32 &&
+                            (adds || combine == nullptr);
   const auto run = [=, type = node.out(), combine = combine,
                     slice_bytes = slice_size * node.out().element_bytes()](const Call& call,
                                                                            Index step) {
     constexpr std::array<Index, 2> kDense{1, 1};
     auto* data = call.out<std::byte>(0, step);
     std::copy_n(call.in<std::byte>(0, step), type.bytes(), data);
+    if (takes_floats) {
+      return scatter_floats(call.out<float>(0, step), type.shape[0], call.in<Index>(1, step),
+                            call.in<float>(2, step), count, adds);
+    }
     for (Index i = 0; i < count; ++i) {
       std::byte* to =
           data + slice_at(call.in<Index>(1, step) + i * depth, type.shape, depth) * slice_bytes;

@@ -15,7 +15,7 @@ Kernel PlaneConvolution::compile(const Signature& node, const Target& target) co
                          .has_bias = node.inputs() > 2,
                          .activation = activation,
                          .pools = pools};
-  for (WindowAxis& axis : shape.window) axis.output -= pools ? axis.output % 2 : 0;
+  for (WindowAxis& axis : shape.window) axis.output *= pools ? 2 : 1;
   if (auto kernel = winograd_convolution(shape, node, target)) return std::move(*kernel);
   if (auto kernel = depthwise_convolution(shape, target)) return std::move(*kernel);
   return direct_convolution(shape, node, target);

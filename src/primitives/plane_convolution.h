@@ -12,7 +12,7 @@ struct PlaneConvolution final : ActivatedPrimitive {
 
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
   [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override {
-    return along_window(node, input, axis, window);
+    return pools && axis > 0 ? AxisUse{} : along_window(node, input, axis, window);
   }
   [[nodiscard]] std::shared_ptr<ActivatedPrimitive> clone() const override {
     return std::make_shared<PlaneConvolution>(*this);

@@ -67,9 +67,27 @@ class Fold final : public RowWise {
   }
 };
 
-// Brings the marked axes to the end, and emits make(first of them) on that.
+// Reduces each run of marked axes that is not at the end, and takes it out of `axes`.
+ValueId reduce_inner_runs(Builder& b, ValueId x, std::vector<bool>& axes, BinaryKind kind,
+                          bool mean) {
+  while (true) {
+    const auto first = std::find(axes.begin(), axes.end(), true);
+    const auto end = std::find(first, axes.end(), false);
+    if (end == axes.end()) return x;
+    const Range run{first - axes.begin(), end - axes.begin()};
+    Dims kept = b.dims(x);
+    kept.erase(kept.begin() + run.begin, kept.begin() + run.end);
+    x = b.emit(AxisReduction(kind, mean, run), {x}, {b.dtype(x), kept});
+    axes.erase(first, end);
+  }
+}
+
+// Emits make(first of the marked axes) once those stand at the end. Only that has a gradient.
 template <class Make>
-ValueId reduce_with(Builder& b, ValueId x, const std::vector<bool>& axes, const Make& make) {
+ValueId reduce_with(Builder& b, ValueId x, std::vector<bool> axes, BinaryKind kind, bool mean,
+                    const Make& make) {
+  if (!b.target().for_gradients) x = reduce_inner_runs(b, x, axes, kind, mean);
+  if (std::ranges::count(axes, true) == 0) return x;
   const Dims shape = b.dims(x);
   Shape kept;
   Shape reduced;
@@ -84,7 +102,7 @@ ValueId reduce_with(Builder& b, ValueId x, const std::vector<bool>& axes, const 
 
 template <BinaryKind kKind>
 ValueId fold(Builder& b, ValueId x, const std::vector<bool>& axes) {
-  constexpr bool kIsProduct = kKind == BinaryKind::kMultiply;
+  constexpr bool kIsProduct = kKind == BinaryKind::kMul;
   if ((kIsProduct || kKind == BinaryKind::kAdd) && b.holds_lengths(x) &&
       kind_of(b.dtype(x)) == 'i' && axes == std::vector{true}) {
     ValueId total = select(b, x, 0);
@@ -92,7 +110,7 @@ ValueId fold(Builder& b, ValueId x, const std::vector<bool>& axes) {
       total = (kIsProduct ? multiply : add)(b, total, select(b, x, i));
     return total;
   }
-  return reduce_with(b, x, axes, [](Index first_axis) { return Fold<kKind>(first_axis); });
+  return reduce_with(b, x, axes, kKind, false, [](Index first_axis) { return Fold<kKind>(first_axis); });
 }
 
 }  // namespace
@@ -108,7 +126,8 @@ ValueId RowWise::sum_of_rows(Builder& b, ValueId matrix, bool mean) {
 
 ValueId reduce_sum(Builder& b, ValueId x, const std::vector<bool>& axes, bool mean) {
   if (b.dtype(x) == DType::kFloat32) {
-    return reduce_with(b, x, axes, [&](Index first_axis) { return FloatSum(first_axis, mean); });
+    return reduce_with(b, x, axes, BinaryKind::kAdd, mean,
+                       [&](Index first_axis) { return FloatSum(first_axis, mean); });
   }
   const ValueId total = fold<BinaryKind::kAdd>(b, x, axes);
   if (!mean || product(b.dims(total)).is(0)) return total;

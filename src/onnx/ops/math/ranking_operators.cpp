@@ -1,6 +1,7 @@
 // Operators that order the elements along an axis.
 
 #include <array>
+#include <limits>
 
 #include "onnx/ops/op_table.h"
 #include "primitives/arithmetic.h"
@@ -46,7 +47,10 @@ Values lower_hardmax(OpContext& op) {
   const ValueId best = position_of_extreme(b, reshape(b, op.floats(0), shape), axis, true);
   const ValueId all =
       reshape(b, count_up(b, shape[axis]), with_extent(Shape(shape.size(), 1), axis, shape[axis]));
-  return {reshape(b, cast(b, equal(b, best, all), b.dtype(op.input(0))), op.dims(0))};
+  // Narrow integers are compared with vectors on every processor.
+  const DType type = shape[axis].fits(0, std::numeric_limits<std::int32_t>::max()) ? DType::kInt32 : DType::kInt64;
+  const ValueId is_best = equal(b, cast(b, best, type), cast(b, all, type));
+  return {reshape(b, cast(b, is_best, b.dtype(op.input(0))), op.dims(0))};
 }
 
 constexpr std::array kRankingRows{

@@ -1,4 +1,5 @@
 // Resize and Upsample, an axis at a time, from tables of sources and weights that the plan holds.
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numeric>
@@ -64,6 +65,29 @@ double source_of(Index at, const ResizedAxis& r, Coordinates mode) {
   return (x + half) / scale - half;
 }
 
+// Each of `rows` rows of `width` elements is the weighted sum of `taps` rows of x. A weight of zero
+// leaves its row out, even an infinite one.
+template <class T>
+void blend_rows(const T* x, const Index* sources, const T* weights, Index taps, Index rows,
+                Index width, T* y) noexcept {
+  for (Index row = 0; row < rows; ++row, sources += taps, weights += taps, y += width) {
+    if (width == 1) {
+      T sum = 0;
+      for (Index tap = 0; tap < taps; ++tap) {
+        if (weights[tap] != 0) sum += weights[tap] * x[sources[tap]];
+      }
+      *y = sum;
+      continue;
+    }
+    std::fill_n(y, width, T{0});
+    for (Index tap = 0; tap < taps; ++tap) {
+      const T weight = weights[tap];
+      const T* from = x + sources[tap] * width;
+      for (Index i = 0; i < (weight != 0 ? width : 0); ++i) y[i] += weight * from[i];
+    }
+  }
+}
+
 class Resizer {
  public:
   explicit Resizer(OpContext& op)
@@ -82,7 +106,9 @@ class Resizer {
     const DType dtype = b_.dtype(op_.input(0));
     const bool rounds = mode_ != Interpolation::kNearest && kind_of(dtype) != 'f';
     ValueId x = rounds ? cast(b_, op_.input(0), DType::kFloat64) : op_.input(0);
-    const std::vector<ResizedAxis> axes = read_axes();
+    std::vector<ResizedAxis> axes = read_axes();
+    // The last axis is the slow one, so it is resized where the tensor is smallest.
+    if (!axes.empty() && axes.back().to > axes.back().from) std::ranges::reverse(axes);
     for (const ResizedAxis& r : axes) {
       b_.check({dtype, with_extent(b_.shape(x), r.axis, r.to)});
       if (r.from == 0 && r.to > 0)
@@ -201,15 +227,8 @@ class Resizer {
       const auto run = [=](const Call& call, Index step) {
         T* to = call.out<T>(0, step);
         for (Index slab = 0; slab < outer; ++slab) {
-          for (Index entry = 0; entry < r.to * taps; to += inner) {
-            std::fill_n(to, inner, T{0});
-            for (Index tap = 0; tap < taps; ++tap, ++entry) {
-              const T* from =
-                  call.in<T>(0, step) + (slab * r.from + call.in<Index>(1)[entry]) * inner;
-              const T weight = call.in<T>(2)[entry];
-              for (Index i = 0; i < inner && weight != 0; ++i) to[i] += weight * from[i];
-            }
-          }
+          blend_rows(call.in<T>(0, step) + slab * r.from * inner, call.in<Index>(1), call.in<T>(2),
+                     taps, r.to, inner, to + slab * r.to * inner);
         }
       };
       return plain_primitive(run, cost::map_ns(result.elements(), 24) * static_cast<double>(taps));
