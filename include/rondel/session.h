@@ -48,8 +48,8 @@ class Session {
   [[nodiscard]] const std::vector<TensorInfo>& get_outputs() const noexcept;
   [[nodiscard]] const ModelMetadata& metadata() const noexcept;
 
-  // All the outputs, in the order of get_outputs(). They own their elements. The first call with
-  // new shapes makes a plan for them, which later calls reuse.
+  // All the outputs, in the order of get_outputs(). They own their elements. The first call makes
+  // a plan, which later calls reuse, as a rule also for other lengths.
   [[nodiscard]] std::vector<Tensor> run(const NamedTensors& feeds) const;
   // The named outputs, or all of them if none is named.
   [[nodiscard]] std::vector<Tensor> run(const std::vector<std::string>& output_names,
@@ -66,12 +66,14 @@ class Session {
   // Plans for 1 to 64 cores, times that plan's tasks on one thread, and simulates their schedule.
   [[nodiscard]] Profile simulate(const NamedTensors& feeds, int cores) const;
 
-  // Carries a model's state from call to call. It infers the pairs of state inputs and outputs, and
-  // throws Error, listing the candidates, if they are in doubt.
+  // Carries a model's state from call to call. It finds the pairs of state inputs and outputs in
+  // the graph's data flow. It throws Error if they are in doubt, or if a stream with those pairs
+  // would not give what one long call gives.
   [[nodiscard]] Stream stream() const;
-  // With these pairs. With none, the model is taken to be exported on whole sequences, and the
-  // stream keeps what makes chunks of any length give what one long call gives. Throws Error,
-  // naming the node, if such a model looks ahead in time.
+  // With these pairs, each push is one call of the model. With none, the model is taken to be
+  // exported on whole sequences, and the stream keeps what makes chunks of any length give what one
+  // long call gives. Throws Error, naming the node, if such a model looks ahead in time or uses the
+  // sequence's length.
   [[nodiscard]] Stream stream(const StatePairs& states) const;
   // The same, where the model leaves it in doubt which axes of its inputs are time.
   [[nodiscard]] Stream stream_along(const TimeAxes& time_axes) const;

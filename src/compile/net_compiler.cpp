@@ -7,9 +7,9 @@
 #include "base/interruption.h"
 #include "compile/fuse_maps.h"
 #include "compile/fuse_projections.h"
-#include "primitives/movement.h"
 #include "kernels/narrow.h"
 #include "primitives/fused_cell.h"
+#include "primitives/movement.h"
 
 namespace rondel::runtime {
 namespace {
@@ -103,7 +103,7 @@ FlatOp NetCompiler::compile(const ir::Node& node, const Binding& binding) const 
   try {
     const auto& primitive = static_cast<const ops::Primitive&>(*node.operation);
     const ops::Target target = target_for(node, target_);
-op.kernel = symbols_ == 0 ? primitive.compile({net_->body, node}, target)
+    op.kernel = symbols_ == 0 ? primitive.compile({net_->body, node}, target)
                               : primitive.compile({net_->body, node, binding}, target);
   } catch (const std::exception&) {
     throw current_error(node.label);

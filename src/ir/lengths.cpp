@@ -164,10 +164,26 @@ Dim Lengths::quotient(const Dim& a, const Dim& b) {
 Lengths::Interval Lengths::bounds(const Dim& dim, const std::vector<Interval>& variables) const {
   if (dim.is_constant())
     return {static_cast<double>(dim.present_), static_cast<double>(dim.present_)};
-  Interval total;
+  // Terms that differ only in variables of one value are added first. T·B - T is then T·(B - 1).
+  std::map<decltype(Term::variables), double> factors;
   for (const Term& term : expressions_[dim.expression_].terms) {
-    Interval own{static_cast<double>(term.factor), static_cast<double>(term.factor)};
+    decltype(Term::variables) varying{};
+    std::size_t count = 0;
+    auto factor = static_cast<double>(term.factor);
     for (const std::uint8_t number : term.variables) {
+      const auto [low, high] = variables[number];
+      if (low == high) {
+        factor *= low;
+      } else {
+        varying[count++] = number;
+      }
+    }
+    factors[varying] += factor;
+  }
+  Interval total;
+  for (const auto& [varying, factor] : factors) {
+    Interval own{factor, factor};
+    for (const std::uint8_t number : varying) {
       const auto [low, high] = variables[number];
       const auto [least, most] =
           std::minmax({own.low * low, own.low * high, own.high * low, own.high * high});

@@ -296,7 +296,7 @@ struct Kernels {
   GemmFunction gemm_vnni;  // Or null. It replaces gemm_int8 if the processor can run it.
   GemmFunction gemm_int16;
   GemmFunction gemm_int16_vnni;  // Likewise.
-  GemmFunction gemm_dots;  // For float weights within kMaxDotColumns and kMaxDotDepth.
+  GemmFunction gemm_dots;        // For float weights within kMaxDotColumns and kMaxDotDepth.
   void (*cell)(const CellStep&) noexcept;
   // Null unless there is a kernel for that kind and size.
   CellBlockFunction (*cell_block)(CellKind, Index units) noexcept;

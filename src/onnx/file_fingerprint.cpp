@@ -9,7 +9,9 @@ namespace {
 void add_external_tensors(ir::Digest& digest, const rondel_onnx::GraphProto& graph,
                           TensorReader& tensors) {
   const auto add = [&](const rondel_onnx::TensorProto& tensor) {
-    if (tensor.data_location() != rondel_onnx::TensorProto::EXTERNAL || tensor.data_type() == rondel_onnx::TensorProto::STRING) return;
+    if (tensor.data_location() != rondel_onnx::TensorProto::EXTERNAL ||
+        tensor.data_type() == rondel_onnx::TensorProto::STRING)
+      return;
     WeightStore::read_once(tensors.recall(tensor), [&](const Tensor& elements) {
       digest.add(elements.bytes());
       return WeightStore::SharedCopy();

@@ -47,7 +47,8 @@ std::uintmax_t decimal(const std::string& text) {
   return value;
 }
 
-Tensor from_external_file(const TensorProto& proto, const TensorType& type, const fs::path& model_file, WeightArena& arena) {
+Tensor from_external_file(const TensorProto& proto, const TensorType& type,
+                          const fs::path& model_file, WeightArena& arena) {
   const auto needed = static_cast<std::uintmax_t>(type.bytes());
   std::string location;
   std::uintmax_t offset = 0;

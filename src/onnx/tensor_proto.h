@@ -21,7 +21,8 @@ namespace rondel::onnx {
 // is none.
 class TensorReader {
  public:
-  TensorReader(std::optional<std::filesystem::path> model_file, const Limits& limits, const RawData& raw_data)
+  TensorReader(std::optional<std::filesystem::path> model_file, const Limits& limits,
+               const RawData& raw_data)
       : model_file_(std::move(model_file)), limits_(limits), raw_data_(raw_data) {}
 
   [[nodiscard]] const RawData& raw_data() const noexcept { return raw_data_; }
@@ -35,8 +36,7 @@ class TensorReader {
 
  private:
   [[nodiscard]] Tensor convert(const rondel_onnx::TensorProto& proto);
-  [[nodiscard]] Tensor elements_of(const rondel_onnx::TensorProto& proto,
-                                   const TensorType& type);
+  [[nodiscard]] Tensor elements_of(const rondel_onnx::TensorProto& proto, const TensorType& type);
   void count(const TensorType& type);
 
   std::unordered_map<const rondel_onnx::TensorProto*, Tensor> read_;

@@ -113,7 +113,7 @@ class Hoister {
 bool may_have_invariants(const ir::StepNet& net) {
   const auto has_body = [](const Node& node) { return node.as<ops::Primitive>() == nullptr; };
   return net.length() > 0 && (std::ranges::count(net.input_flows, Flow::kInvariant) > 0 ||
-                           std::ranges::any_of(net.body.nodes, has_body));
+                              std::ranges::any_of(net.body.nodes, has_body));
 }
 
 }  // namespace

@@ -141,7 +141,7 @@ struct IntegerMagnitude {
 ValueId unary(Builder& b, const kernels::Unary& function, ValueId x) {
   if (b.dtype(x) == DType::kFloat32) return apply(b, function, x);
   expect_dtype(b, x, DType::kFloat64);
-  return b.emit(WideUnaryMap(function), {x}, b.type(x));
+  return b.emit(WideUnaryMap(function), {x}, b.symbolic_type(x));
 }
 
 ValueId softplus(Builder& b, ValueId x) { return unary(b, {kSoftplus}, x); }

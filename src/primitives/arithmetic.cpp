@@ -150,6 +150,12 @@ ValueId less(Builder& b, ValueId x, ValueId y) {
   return apply_to_pair<scalar::Test<std::less<>>>(b, x, y, DType::kBool);
 }
 
+ScalarMap::Row less_row(DType dtype) { return pair_row<scalar::Test<std::less<>>>(dtype); }
+
+ScalarMap::Row conjunction_row() {
+  return scalar_row<scalar::Test<std::logical_and<>>, std::uint8_t, std::uint8_t>;
+}
+
 ValueId equal(Builder& b, ValueId x, ValueId y) {
   if (b.dtype(x) == DType::kString) {
     expect_dtype(b, y, DType::kString);

@@ -27,5 +27,8 @@ ValueId where(Builder& b, ValueId condition, ValueId yes, ValueId no);
 
 // The row that adds or multiplies two operands of that type, or takes the lesser or the greater.
 [[nodiscard]] ScalarMap::Row combining_row(kernels::BinaryKind kind, DType dtype);
+// Likewise for less(), and for the conjunction of two bools.
+[[nodiscard]] ScalarMap::Row less_row(DType dtype);
+[[nodiscard]] ScalarMap::Row conjunction_row();
 
 }  // namespace rondel::ops

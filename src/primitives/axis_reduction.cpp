@@ -98,8 +98,7 @@ Kernel AxisReduction::compile(const Signature& node, const Target& target) const
   return {.run = each_step(run), .step_ns = step_ns};
 }
 
-AxisUse AxisReduction::along(const Signature& /*node*/, int /*input*/,
-                                                    Index axis) const {
+AxisUse AxisReduction::along(const Signature& /*node*/, int /*input*/, Index axis) const {
   if (axis >= axes.begin && axis < axes.end) return {};
   return {AxisUse::Kind::kIndependent, {axis}, axis < axes.begin ? axis : axis - axes.size()};
 }

@@ -11,8 +11,7 @@ struct AxisReduction final : Primitive {
       : kind(k), is_mean(divides), axes(reduced) {}
 
   [[nodiscard]] Kernel compile(const Signature& node, const Target& target) const override;
-  [[nodiscard]] AxisUse along(const Signature& node, int input,
-                                                     Index axis) const override;
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override;
 
   kernels::BinaryKind kind;
   bool is_mean;

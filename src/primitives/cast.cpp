@@ -41,24 +41,28 @@ Kernel Float16Cast::compile(const Signature& node, const Target& target) const {
 
 void Float16Cast::differentiate(Backward& d) const { differentiate_cast(d); }
 
+ScalarMap::Row casting_row(DType from, DType to) {
+  if (from == DType::kFloat16 || to == DType::kFloat16) return nullptr;
+  return visit_dtype(from, [&]<class From>(From) -> ScalarMap::Row {
+    if (to == DType::kBool) return scalar_row<IsNonZero, From>;
+    return visit_dtype(
+        to, []<class To>(To) -> ScalarMap::Row { return scalar_row<Convert<To>, From>; });
+  });
+}
+
 ValueId cast(Builder& b, ValueId x, DType dtype) {
   if (b.dtype(x) == dtype) return x;
   if (b.dtype(x) == DType::kString || dtype == DType::kString)
     fail(ErrorCode::kUnsupported, "cannot convert {} to {}", name_of(b.dtype(x)), name_of(dtype));
   if (const ValueId lengths = cast_lengths(b, x, dtype); lengths != kAbsent) return lengths;
   if (b.dtype(x) == DType::kFloat16)
-    return cast(b, b.emit(Float16Cast{}, {x}, {DType::kFloat32, b.shape(x)}), dtype);
+    return cast(b, b.emit(Float16Cast{}, {x}, {DType::kFloat32, b.dims(x)}), dtype);
   // Through float32 a double would be rounded twice. An integer that it rounds overflows anyway.
   if (dtype == DType::kFloat16 && b.dtype(x) == DType::kFloat64)
     return apply(b, scalar_row<ToHalf, double>, {x}, dtype, differentiate_cast);
   if (dtype == DType::kFloat16)
-    return b.emit(Float16Cast{}, {cast(b, x, DType::kFloat32)}, {dtype, b.shape(x)});
-  const ScalarMap::Row row = visit_dtype(b.dtype(x), [&]<class From>(From) -> ScalarMap::Row {
-    if (dtype == DType::kBool) return scalar_row<IsNonZero, From>;
-    return visit_dtype(
-        dtype, []<class To>(To) -> ScalarMap::Row { return scalar_row<Convert<To>, From>; });
-  });
-  const ValueId y = apply(b, row, {x}, dtype, differentiate_cast);
+    return b.emit(Float16Cast{}, {cast(b, x, DType::kFloat32)}, {dtype, b.dims(x)});
+  const ValueId y = apply(b, casting_row(b.dtype(x), dtype), {x}, dtype, differentiate_cast);
   const std::optional<Dim> fill = b.graph().constant(x) == nullptr ? b.fill_of(x) : std::nullopt;
   if (fill && survives_cast(*fill, b.dtype(x), dtype)) b.set_fill(y, *fill);
   return y;

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "primitives/checks.h"
+#include "primitives/elementwise.h"
 
 namespace rondel::ops {
 
@@ -36,6 +37,8 @@ struct Convert {
 };
 
 ValueId cast(Builder& b, ValueId x, DType dtype);
+// The row that cast() applies. Null for float16, which has a primitive of its own.
+[[nodiscard]] ScalarMap::Row casting_row(DType from, DType to);
 // Float16 as float32, in which rondel computes it. Anything else as it is.
 ValueId widened(Builder& b, ValueId x);
 // A scalar of x's element type.

@@ -58,8 +58,7 @@ class CellKernel {
                        (cost::multiply_add_ns(block_columns() * shape_.depth, kernels_->lanes) +
                         cost::map_ns(block_columns(), 16));
     }
-    sharing_ = {shape_.rows, shape_.width, kernel.step_ns,
-                rounds_rows(weights_.precision())};
+    sharing_ = {shape_.rows, shape_.width, kernel.step_ns, rounds_rows(weights_.precision())};
     kernel.max_parts = block_ != nullptr ? 1 : sharing_.max_parts();
     kernel.is_sequential = true;
     kernel.is_divided = division_.scheme != Scheme::kNone;

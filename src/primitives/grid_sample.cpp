@@ -141,8 +141,9 @@ ValueId grid_sample(Builder& b, ValueId x, ValueId grid, const GridSampling& sam
     return visit_float(node.out().dtype,
                        [&]<class T>(T) { return compile_grid_sample<T>(node, sampling); });
   };
-  return b.emit(OpaquePrimitive(compile), {x, grid},
-                {b.dtype(x), joined(Dims{shape[0], shape[1]}, Dims(places.begin() + 1, places.end() - 1))});
+  return b.emit(
+      OpaquePrimitive(compile), {x, grid},
+      {b.dtype(x), joined(Dims{shape[0], shape[1]}, Dims(places.begin() + 1, places.end() - 1))});
 }
 
 }  // namespace rondel::ops

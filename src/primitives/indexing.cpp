@@ -67,13 +67,13 @@ class ElementPositions final : public Primitive {
         [nest = Nest(extents, {with_extent(strides, axis_, 0), dense_strides(extents)}),
          extent = shape[axis_], stride = strides[axis_]](const Call& call, Index step) {
           nest.for_each([&](const Nest::Offsets& at, Index rows, Index columns) {
-  for (Index r = 0; r < rows; ++r) {
-    const Index first = at[1] + r * nest.rows().strides[1];
-    place_row(call.in<Index>(0, step) + first, columns, extent, stride,
-              at[0] + r * nest.rows().strides[0], nest.columns().strides[0],
-              call.out<Index>(0, step) + first);
-  }
-});
+            for (Index r = 0; r < rows; ++r) {
+              const Index first = at[1] + r * nest.rows().strides[1];
+              place_row(call.in<Index>(0, step) + first, columns, extent, stride,
+                        at[0] + r * nest.rows().strides[0], nest.columns().strides[0],
+                        call.out<Index>(0, step) + first);
+            }
+          });
         };
     return {.run = each_step(run), .step_ns = cost::map_ns(product(extents), 64)};
   }

@@ -129,7 +129,8 @@ Values integer_lstm_cell(Builder& b, ValueId projected, const Values& states,
   auto cell = std::make_shared<IntegerCell>();
   cell->terms = IntegerTerms::append(b, {{}, weights}, b.shape(weights.levels)[1], kLstmGates,
                                      IntegerMatrix::zero_shift(b.dtype(weights.levels)), inputs);
-  return b.emit(std::move(cell), std::move(inputs), std::vector(2, b.type(states[0])));
+  return b.emit(std::move(cell), std::move(inputs),
+                {b.symbolic_type(states[0]), b.symbolic_type(states[0])});
 }
 
 }  // namespace rondel::ops

@@ -37,7 +37,9 @@ Tensor whole_numbers(const TensorType& type, const Shape& numbers) {
 }
 
 std::optional<Shape> as_whole_numbers(const Tensor& tensor) {
-  if (tensor.dtype() == DType::kFloat16 || tensor.dtype() == DType::kUint64) return std::nullopt;
+  if (tensor.dtype() == DType::kFloat16 || tensor.dtype() == DType::kUint64 ||
+      tensor.dtype() == DType::kString)
+    return std::nullopt;
   return visit_dtype(tensor.dtype(), [&]<class T>(T) -> std::optional<Shape> {
     Shape numbers;
     for (const T element : std::span(reinterpret_cast<const T*>(tensor.bytes().data()),
@@ -58,7 +60,8 @@ ValueId map_lengths(Builder& b, const Values& inputs, DType dtype, LengthFunctio
   std::vector<Dims> operands;
   for (const ValueId input : inputs) {
     std::optional<Dims> elements = b.elements_of(input);
-    if (!elements || kind_of(b.dtype(input)) == 'f') return kAbsent;
+    // Floats that hold lengths are exact, so they can be compared. Their arithmetic could round.
+    if (!elements || (kind_of(b.dtype(input)) == 'f' && dtype != DType::kBool)) return kAbsent;
     shape = broadcast_shapes(shape, b.shape(input));
     operands.push_back(std::move(*elements));
   }

@@ -78,7 +78,7 @@ template <class Element>
 ValueId look_up_as(Builder& b, ValueId x, const Tensor& keys, const Tensor& values, DType wide) {
   const Tensor wide_keys = b.known(cast(b, b.constant(keys), wide));
   return b.emit(Lookup<Element>(wide_keys, values), {cast(b, x, wide)},
-                {values.dtype(), b.shape(x)});
+                {values.dtype(), b.dims(x)});
 }
 
 }  // namespace

@@ -29,8 +29,8 @@ class PackedInput {
         source_floats_(node.in(input).elements()),
         scratch_offset_(scratch_bytes) {
     if (const Tensor* weights = node.constant(input)) {
-      const bool gains =
-          wanted && layout.depth >= kernels::kMinNarrowDepth && source_floats_ / count >= kernels::kMinNarrowWeights;
+      const bool gains = wanted && layout.depth >= kernels::kMinNarrowDepth &&
+                         source_floats_ / count >= kernels::kMinNarrowWeights;
       constant_ = target.weights.packed(
           *weights, layout, count, target.kernels, gains ? *wanted : kernels::Precision::kFp32,
           {.threads = target.threads, .may_halve = gains && target.kernels.lanes >= kMinHalfLanes});

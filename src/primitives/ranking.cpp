@@ -96,8 +96,7 @@ class Ranking final : public Primitive {
     return kernel;
   }
 
-  [[nodiscard]] AxisUse along(const Signature& node, int input,
-                                                     Index axis) const override {
+  [[nodiscard]] AxisUse along(const Signature& node, int input, Index axis) const override {
     return along_first_input(node, input, axis, axis != axis_);
   }
 

@@ -110,7 +110,8 @@ ValueId fold(Builder& b, ValueId x, const std::vector<bool>& axes) {
       total = (kIsProduct ? multiply : add)(b, total, select(b, x, i));
     return total;
   }
-  return reduce_with(b, x, axes, kKind, false, [](Index first_axis) { return Fold<kKind>(first_axis); });
+  return reduce_with(b, x, axes, kKind, false,
+                     [](Index first_axis) { return Fold<kKind>(first_axis); });
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ class ChunkedRun {
     if (chunk < kMinChunkLength) return false;
     const auto workspace = engine_.lease_workspace();
     for (Index begin = 0; begin < length;) {
-      const Index end = length - begin < 2 * chunk ? length : begin + chunk;
+      const Index end = length - begin < chunk + kMinChunkLength ? length : begin + chunk;
       cut_arguments({begin, end}, *workspace);
       const auto cached = state_.attach(spec_, *workspace, context);
       workspace->clear_results(*cached->plan);

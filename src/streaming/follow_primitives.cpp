@@ -28,8 +28,11 @@ class PrimitiveFollower {
 
  private:
   [[nodiscard]] TimeRole role_of(ir::ValueId value) const {
-    const auto found = roles_.find(value);
-    return found == roles_.end() ? TimeRole{} : found->second;
+    if (const auto found = roles_.find(value); found != roles_.end()) return found->second;
+    if ((graph_.symbols(value) & traced_.time) == 0) return {};
+    // Lowering may look behind the node's inputs, as it does to skip a round trip through floats.
+    const auto earlier = std::ranges::find(traced_.values, value, &TracedValue::lowered);
+    return earlier == traced_.values.end() ? TimeRole{} : earlier->role;
   }
   [[nodiscard]] bool has_kind(ir::ValueId value, TimeRole::Kind kind) const {
     return role_of(value).kind == kind;

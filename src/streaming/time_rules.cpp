@@ -169,13 +169,14 @@ class NodeJudge {
   }
 
   // Its inputs are the states, then sequences with time on these axes.
-  void follow_loop(int states, const Shape& axes) {
+  void follow_loop(int states, const Shape& axes, bool is_backward) {
     if (count_timed() != std::ssize(axes)) traced_.refuse_mixing();
     for (int i = 0; i < std::ssize(axes); ++i) {
       if (!is_timed(states + i) ||
           in_[states + i].axis != ops::normal_axis(axes[i], op_.rank(states + i)))
         traced_.refuse_mixing();
     }
+    if (is_backward) refuse_backwards();
     std::vector<std::string> names;
     while (std::ssize(names) < states) names.push_back(fmt::format("state{}", names.size()));
     carry_states(std::move(names), 0, 0);
@@ -184,23 +185,23 @@ class NodeJudge {
   }
 
   void follow_scan() {
-    for (const char* name : {"scan_input_directions", "scan_output_directions"}) {
-      if (std::ranges::count(op_.get<Shape>(name, {}), 1) > 0) refuse_backwards();
-    }
+    bool is_backward = false;
+    for (const char* name : {"scan_input_directions", "scan_output_directions"})
+      is_backward |= std::ranges::count(op_.get<Shape>(name, {}), 1) > 0;
     const auto sequences = op_.required<Index>("num_scan_inputs");
     follow_loop(op_.input_count() - static_cast<int>(sequences),
-                op_.get<Shape>("scan_input_axes", Shape(sequences, 0)));
+                op_.get<Shape>("scan_input_axes", Shape(sequences, 0)), is_backward);
   }
 
   void follow_linked_net(const model::LinkedNet& net) {
-    if (net.options.backward) refuse_backwards();
     for (const model::SequenceLink& link : net.sequences) {
       if (link.offset != 0 || link.window.value_or(1) != 1) refuse_looking_ahead(node_);
     }
     const ir::Graph& body = *op_.required<ir::Subgraph>("body").graph;
     if (used_values(body)[body.inputs[op_.input_count()]])
       traced_.refuse_length();  // Its timestep.
-    follow_loop(static_cast<int>(net.histories.size()), Shape(net.sequences.size(), 0));
+    follow_loop(static_cast<int>(net.histories.size()), Shape(net.sequences.size(), 0),
+                net.options.backward);
   }
 
   // The place of the time axis in a list of axes, or that list's size.

@@ -125,10 +125,27 @@ class TimeTracer {
       if (role.kind != TimeRole::Kind::kTimed) continue;
       if (role.sequences.is(0) || role.sequences.is(1)) {
         trace_.spec.time_axes[name] = role.axis;
-      } else {
-        trace_.spec.can_replace_a_call = false;
+        continue;
       }
+      // The rows of a batch may lie one after another in an output. Nothing else may.
+      if (!is_batch(role.sequences)) {
+        const auto writes_it = [&](const ir::Node& node) {
+          return std::ranges::count(node.outputs, source_.graph.outputs[i]) > 0;
+        };
+        throw NotStreamable{std::ranges::find_if(source_.graph.nodes, writes_it)->label +
+                            " combines different times along one axis"};
+      }
+      trace_.spec.can_replace_a_call = false;
     }
+  }
+
+  [[nodiscard]] bool is_batch(const Dim& extent) const {
+    return std::ranges::any_of(source_.graph.inputs, [&](ValueId input) {
+      const TracedValue& value = values_[input];
+      return value.role.kind == TimeRole::Kind::kTimed &&
+             b_.dims(value.lowered)[value.role.axis == 0 && b_.rank(value.lowered) > 1 ? 1 : 0].is(
+                 extent);
+    });
   }
 
   Values lowered(const Values& inputs) {
@@ -149,6 +166,11 @@ class TimeTracer {
     } catch (const ops::ValueNeeded&) {
       throw NotStreamable{node.label +
                           " has a shape or a branch that depends on an input's values"};
+    } catch (const Error& error) {
+      // At this length, only a tensor with time on two axes is over the limit.
+      if (error.code() != ErrorCode::kLimitExceeded) throw;
+      throw NotStreamable{node.label +
+                          " combines different times, in a tensor that outgrows the sequence"};
     }
     if (std::ranges::any_of(outputs,
                             [&](ValueId output) { return b_.sequence_of(output) != nullptr; }))

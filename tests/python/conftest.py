@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -11,12 +12,39 @@ ROOT = Path(__file__).resolve().parents[2]
 SHARED_MODELS = ROOT.parent / "shared" / "models"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--expected-skips", metavar="REGEX", help="any other skip is a failure")
+    parser.addoption("--quick", action="store_true", help="few seeds, and no heavy tests")
+
+
+def fail_if_unexpected(report, config):
+    expected = config.getoption("expected_skips")
+    if expected is not None and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if not re.search(expected, reason):
+            report.outcome, report.longrepr = "failed", f"this skip was not expected: {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return fail_if_unexpected((yield), collector.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return fail_if_unexpected((yield), item.config)
+
+
 def pytest_collection_modifyitems(config, items):
     """Under a sanitizer, a sample of each test's seeds finds the same faults of memory."""
 
     def is_left_out(item):
         seed = item.callspec.params.get("seed", 0) if hasattr(item, "callspec") else 0
-        return SANITIZED and (seed >= 12 or item.get_closest_marker("heavy") is not None)
+        is_heavy = item.get_closest_marker("heavy") is not None
+        if config.getoption("quick"):
+            return seed >= 4 or is_heavy
+        return SANITIZED and (seed >= 12 or is_heavy)
 
     config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
     items[:] = [item for item in items if not is_left_out(item)]

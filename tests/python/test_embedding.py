@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -186,4 +187,7 @@ def test_importing_rondel_loads_no_tls_library():
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizer makes system calls of its own")
 def test_the_real_time_contract_holds(build_folder):
-    subprocess.run(build_folder / "tests" / "runtime" / "real_time_tests", check=True)
+    program = build_folder / "tests" / "session" / "real_time_tests"
+    printed = subprocess.check_output(program, text=True)
+    if skipped := re.search("Skipped\n(.*)", printed):
+        pytest.skip(skipped[1])

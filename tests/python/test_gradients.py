@@ -508,7 +508,7 @@ def test_an_operator_without_a_gradient_is_refused_only_on_the_way(operator, mak
         ({"t2": np.ones(2, np.float32)}, ["z"], "an input or a weight among 't0', 't1', got 'z'"),
         ({"t2": np.ones(2, np.float32)}, ["t1"], "input 't1': expected floats"),
         ({"t2": np.ones(2, np.float32)}, [], "expected None or some names"),
-        ({"t2": np.ones(2, np.float32)}, None, "the model has no weights"),
+        ({"t2": np.ones(2, np.float32)}, None, "the model has no trainable weights"),
         (
             {"t2": np.ones(3, np.float32)},
             ["t0"],

@@ -43,7 +43,7 @@ def small_model(last="Identity"):
     return model.SerializeToString()
 
 
-MODEL, LACKING = small_model(), small_model("com.microsoft.QuickGelu")
+MODEL, LACKING = small_model(), small_model("com.microsoft.Trilu")
 
 
 def test_a_session_describes_itself_as_onnx_runtime_does():
@@ -157,7 +157,7 @@ def test_what_rondel_cannot_do_goes_to_onnx_runtime_with_one_line(caplog, tmp_pa
         [line] = caplog.messages
         return line
 
-    assert "QuickGelu" in reason_for(LACKING)
+    assert "Trilu" in reason_for(LACKING)
     assert "options that ONNX Runtime made" in reason_for(MODEL, real.SessionOptions())
 
     options = ort.SessionOptions()
@@ -274,7 +274,7 @@ if __name__ == "__main__":
     try:
         print(onnxruntime.InferenceSession("lacking.onnx").get_providers()[0])
     except Exception as error:
-        print(type(error).__name__, "QuickGelu" in str(error))
+        print(type(error).__name__, "Trilu" in str(error))
 """
 
 

@@ -2,8 +2,11 @@
 
 import enum
 import inspect
+import os
 import re
 import runpy
+import subprocess
+import sys
 
 import pytest
 
@@ -45,3 +48,12 @@ def test_every_public_name_has_a_docstring(module):
                 if member[0] != "_" and not inspect.ismemberdescriptor(getattr(kind, member)):
                     public[f"{name}.{member}"] = getattr(kind, member)
     assert [name for name, thing in public.items() if not is_described(thing)] == []
+
+
+@pytest.mark.parametrize(("expected", "status"), [("name a build", 0), ("other", 1)])
+def test_a_skip_fails_unless_it_is_expected(root, expected, status):
+    test = "tests/python/test_fuzz_corpora.py"
+    command = [sys.executable, "-m", "pytest", test, f"--expected-skips={expected}"]
+    environment = {name: value for name, value in os.environ.items() if name != "RONDEL_BUILD"}
+    done = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout

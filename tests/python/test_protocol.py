@@ -47,7 +47,11 @@ def test_no_interleaving_breaks_the_protocol(root, tmp_path, model, sizes):
     ("model", "sizes", "broken"),
     [
         ("wavefront", f"{TWO_CHAINS} WINDOW=1 PLANT_WIDE_WINDOW", "done"),
-        ("wavefront", "CHAINS=2 BLOCKS=4 SEATS=2 WINDOW=2 PLANT_NO_SPARE_SLOT", ""),
+        (
+            "wavefront",
+            "CHAINS=2 BLOCKS=4 SEATS=2 WINDOW=2 PLANT_NO_SPARE_SLOT",
+            r"counter\[to\]==0",
+        ),
         ("wavefront", f"{TWO_CHAINS} WINDOW=1 PLANT_FIRST_COUNT", "over"),
         ("wavefront", f"{TWO_CHAINS} WINDOW=1 PLANT_WAKE_WITHOUT_LOCK", "caller.waiting"),
         ("pool", "OWNERS=1 WORKERS=1 SEATS=2 JOBS=1 PLANT_NO_WAIT_FOR_HELPERS", "taken"),

@@ -68,7 +68,7 @@ def layer(net, x, kind="LSTM", width=4):
 
 def lacking(net, x):
     """An operator of ONNX Runtime's own, which keeps the shape."""
-    return net.op("QuickGelu", x, domain="com.microsoft")
+    return net.op("Trilu", x, domain="com.microsoft")
 
 
 class ContribNet(Net):
@@ -101,7 +101,7 @@ def test_no_claim_surrounds_an_operator_that_rondel_lacks(check):
     net = ContribNet()
     first = layer(net, net.x(5, 2, 4))
     second = layer(net, net.op("Add", first, lacking(net, first)), "GRU")
-    assert check(net, second, first) == (2, {"QuickGelu": 1})
+    assert check(net, second, first) == (2, {"Trilu": 1})
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -126,7 +126,7 @@ def test_a_branch_is_taken_with_its_owner_or_else_in_part(check, is_mixed):
     y = layer(taken, lacking(taken, x) if is_mixed else x)
     branches = {"then_branch": taken.graph(y), "else_branch": other.graph(other.op("Neg", x))}
     division = check(net, net.op("If", net.feed(True), **branches))
-    assert division == ((1, {"If": 1, "QuickGelu": 1}) if is_mixed else (1, {}))
+    assert division == ((1, {"If": 1, "Trilu": 1}) if is_mixed else (1, {}))
 
 
 def test_a_loop_keeps_the_values_that_it_captures(check):

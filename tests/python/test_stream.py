@@ -97,52 +97,46 @@ def test_misuse_is_named():
             call()
 
 
-def declared(inputs, outputs):
-    """A model with those declarations, whose outputs copy its first input."""
-    names = [item.split()[-1] for item in outputs.split(", ")]
-    copies = " ".join(f"{name} = Identity({inputs.split(', ')[0].split()[-1]})" for name in names)
-    return session_of(f"g ({inputs}) => ({outputs}) {{ {copies} }}")
+def pairs_of(inputs, outputs, body):
+    return session_of(f"g ({inputs}) => ({outputs}) {{ {body} }}").stream().states
+
+
+def updates(*pairs):
+    """Each pair's second is a gated update of its first, and y is computed from them all."""
+    lines = [f"kept_{p} = Mul({a}, gate) {p} = Add(kept_{p}, fresh)" for a, p in pairs]
+    total = ", ".join(p for _, p in pairs)
+    return f"gate = Sigmoid(x) fresh = Tanh(x) {' '.join(lines)} all = Sum({total}) y = Tanh(all)"
 
 
 @pytest.mark.parametrize(
-    ("inputs", "outputs", "pairs"),
+    "pairs",
     [
-        (
-            "float[4] x, float[2] h0, float[2] c0",
-            "float[2] y, float[2] cn, float[2] hn",
-            "h0 hn c0 cn",
-        ),
-        ("float[2] h_in, float[2] x", "float[2] y, float[2] h_out", "h_in h_out"),
-        ("float[4] x, float[2] a, float[3] b", "float[4] y, float[3] p, float[2] q", "a q b p"),
+        [("h0", "hn"), ("c0", "cn")],
+        [("a", "q"), ("b", "p")],
+        [("h_in", "c_out"), ("c_in", "h_out")],
     ],
 )
-def test_pairs_are_inferred_where_there_is_no_doubt(inputs, outputs, pairs):
-    names = pairs.split()
-    assert declared(inputs, outputs).stream().states == dict(
-        zip(names[::2], names[1::2], strict=True)
-    )
+def test_pairs_follow_the_data_whatever_their_names_and_order(pairs):
+    inputs = ", ".join(f"float[2] {name}" for name in ["x", *(a for a, _ in pairs)])
+    outputs = ", ".join(f"float[2] {name}" for name in ["y", *(p for _, p in pairs[::-1])])
+    assert pairs_of(inputs, outputs, updates(*pairs)) == dict(pairs)
 
 
-@pytest.mark.parametrize(
-    ("inputs", "outputs", "candidates"),
-    [
-        (
-            "float[4] x, float[2] a, float[2] b",
-            "float[4] y, float[2] p, float[2] q",
-            "'b' could be fed by 'p', 'q'",
-        ),
-        (
-            "float[4] x, float[2] a, float[2] b",
-            "float[4] y, float[2] p",
-            "'a' could be fed by 'p'; 'b'",
-        ),
-        ("float[2] x, float[2] a", "float[2] p, float[2] q", "'a' could be fed by 'p', 'q'"),
-        ("float[T,2] x, float[T,2] z", "float[T,2] y", "'z' could be fed by 'y'"),
-    ],
-)
-def test_doubtful_pairs_are_listed(inputs, outputs, candidates):
-    with pytest.raises(rondel.Error, match=f"cannot tell which inputs are state.*{candidates}"):
-        declared(inputs, outputs).stream()
+def test_names_break_a_tie_that_the_graph_leaves():
+    body = "sum = Add(h_in, x) h_out = Tanh(sum) y = Sin(sum)"
+    inputs, outputs = "float[2] h_in, float[2] x", "float[2] y, float[2] h_out"
+    assert pairs_of(inputs, outputs, body) == {"h_in": "h_out"}
+
+
+def test_doubtful_pairs_are_listed():
+    body = "sum = Add(a, x) p = Tanh(sum) q = Sin(sum)"
+    with pytest.raises(rondel.Error, match=r"which inputs are state.*'a' could be fed by 'p', 'q'"):
+        pairs_of("float[2] x, float[2] a", "float[2] p, float[2] q", body)
+
+
+def test_a_second_signal_is_not_taken_for_state():
+    with pytest.raises(rondel.Error, match="got no pair"):
+        pairs_of("float[T,2] x, float[T,2] z", "float[T,2] y", "y = Add(x, z)")
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, rondel.Stream.copy])

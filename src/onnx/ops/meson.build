@@ -8,6 +8,7 @@ ops_dep = declare_dependency(
     'control/control.cpp',
     'control/counted_loop.cpp',
     'control/counter_evaluation.cpp',
+    'control/counter_formulas.cpp',
     'control/dynamic_loop.cpp',
     'control/loop_operator.cpp',
     'control/sequence_operators.cpp',

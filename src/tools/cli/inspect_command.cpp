@@ -75,6 +75,7 @@ void print_plan(const NamedTensors& feeds, const PlanReport& plan) {
   fmt::print("\nplan for\n");
   for (const auto& [name, tensor] : feeds)
     fmt::print("  {:?}: {}\n", name, to_string(type_of(tensor)));
+  for (const std::string& pin : plan.pinned_lengths) fmt::print("  {}\n", pin);
   for (int index = 0; const NetReport& net : plan.nets) {
     fmt::print("\nnet {}: {}\n", index,
                index == 0 ? "the model"

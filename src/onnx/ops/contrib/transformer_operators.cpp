@@ -33,7 +33,7 @@ ValueId unmasked_scores(OpContext& op, ValueId scores, int input) {
   Builder& b = op.b;
   const ValueId mask = op.indices(input);
   if (op.rank(input) == 1) {
-    if (op.shape(input)[0] != op.shape(0)[0])
+    if (op.dims(input)[0] != op.dims(0)[0])
       fail(ErrorCode::kUnsupported, "expected one length for each row as the mask, got {}",
            to_string(op.shape(input)));
     return less(b, places_along(op, scores, 3), with_new_axes(op, mask, {1, 2, 3}));

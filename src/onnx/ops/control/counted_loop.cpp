@@ -1,10 +1,10 @@
 // A Loop as a step net. Its body is lowered once, and then made into what a Scan's would have been.
-#include <set>
 #include <utility>
 
 #include "base/fail.h"
 #include "base/interruption.h"
 #include "onnx/ops/control/counter_evaluation.h"
+#include "onnx/ops/control/counter_formulas.h"
 #include "onnx/ops/control/loop_spec.h"
 #include "primitives/indexing.h"
 #include "primitives/loop.h"
@@ -110,22 +110,26 @@ class CountedLoop {
   // For `for t in range(T)`, where T is the length of a tensor that the loop reads. No pass has to
   // be tried, so the plan serves every T.
   bool count_passes_by_length() {
-    const auto is_true = [](const std::optional<Dims>& flag) { return flag && !(*flag)[0].is(0); };
-    if (!b_.holds_lengths(spec_.max_passes) || !predictions_.empty() ||
-        !is_true(b_.elements_of(spec_.condition)) || !is_true(body_.elements_of(condition_))) {
+    const std::optional<Dims> starts = b_.elements_of(spec_.condition);
+    const std::optional<Dims> most = b_.elements_of(spec_.max_passes);
+    if (!predictions_.empty() || !starts || starts->front().is(0) || !most) return false;
+    const CounterFormulas counters(b_, body_, inputs_, number_);
+    const std::optional<Dim> passes = counters.passes(condition_, most->front());
+    if (!passes || passes->is_constant() || *passes < 2 ||
+        !is_within_longest_axis(b_, spec_, *passes))
       return false;
-    }
-    const Dim passes = b_.known_dims(spec_.max_passes)[0];
-    if (passes < 2 || !is_within_longest_axis(b_, spec_, passes)) return false;
-    steps_ = passes;
-    std::set<ValueId> numbers{number_};
-    for (const ir::Node& node : graph().nodes) {
-      if (node.as<Reshape>() != nullptr && numbers.contains(node.inputs[0]))
-        numbers.insert(node.outputs[0]);
-    }
+    steps_ = *passes;
     for (RowReader& reader : readers_) {
+      const auto index = counters.of(reader.index);
+      reader.is_regular = index && index->rises && index->first.is_constant() &&
+                          index->first >= 0 && index->first + steps_ <= body_.dims(reader.data)[1];
+      reader.first = index ? index->first.present() : 0;
       reader.stride = 1;
-      reader.is_regular = numbers.contains(reader.index) && steps_ <= body_.dims(reader.data)[1];
+    }
+    for (const ValueId state : states_.parts) {
+      if (const auto count = counters.of(state); count && count->rises)
+        finals_[state] =
+            b_.tensor_of(body_.dtype(state), body_.shape(state), {count->first + steps_});
     }
     return true;
   }

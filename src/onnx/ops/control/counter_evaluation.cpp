@@ -21,7 +21,7 @@ const ir::Node& CounterEvaluator::producer_of(ValueId value) const {
       body_.graph().nodes, [&](const ir::Node& node) { return node.outputs.back() < value; });
 }
 
-// Empty if the value cannot be rehearsed, whatever its sources are.
+// Empty if the value cannot be evaluated, whatever its sources are.
 std::optional<Values> CounterEvaluator::sources_of(ValueId value, bool may_ask) const {
   constexpr Index kMaxElements = 64;
   if (body_.graph().constant(value) != nullptr) return Values{};
@@ -65,7 +65,8 @@ bool CounterEvaluator::include(ValueId value, bool may_ask) {
   for (const ValueId own : added) {
     const auto input = inputs_.find(own);
     if (input == inputs_.end()) {
-      if (!body_.constant_of(own) && producer_of(own).outputs[0] == own) add_step(producer_of(own));
+      if (body_.graph().constant(own) == nullptr && producer_of(own).outputs[0] == own)
+        add_step(producer_of(own));
     } else if (input->second.next != kAbsent) {
       const Tensor& state = tensors_[own];
       links_.push_back({state, tensors_[input->second.next], Tensor(state.dtype(), state.shape())});

@@ -62,7 +62,7 @@ Values lower_mod(OpContext& op) {
 
 template <class F>
 Values combine_bits(OpContext& op, ValueId y) {
-  const TensorType type = op.b.type(op.input(0));
+  const TensorType type = op.b.symbolic_type(op.input(0)).present();
   if (kind_of(type.dtype) != 'i' && kind_of(type.dtype) != 'u')
     fail(ErrorCode::kInvalidModel, "expected integers, got {}", to_string(type));
   expect_dtype(op.b, y, type.dtype);

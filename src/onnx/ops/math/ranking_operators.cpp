@@ -48,7 +48,8 @@ Values lower_hardmax(OpContext& op) {
   const ValueId all =
       reshape(b, count_up(b, shape[axis]), with_extent(Shape(shape.size(), 1), axis, shape[axis]));
   // Narrow integers are compared with vectors on every processor.
-  const DType type = shape[axis].fits(0, std::numeric_limits<std::int32_t>::max()) ? DType::kInt32 : DType::kInt64;
+  const DType type =
+      shape[axis].fits(0, std::numeric_limits<std::int32_t>::max()) ? DType::kInt32 : DType::kInt64;
   const ValueId is_best = equal(b, cast(b, best, type), cast(b, all, type));
   return {reshape(b, cast(b, is_best, b.dtype(op.input(0))), op.dims(0))};
 }

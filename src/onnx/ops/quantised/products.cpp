@@ -106,9 +106,12 @@ ValueId convolve_as_floats(const OpContext& op, const IntegerProduct& product, I
 }
 
 // Each position's window becomes a row of a matrix product.
-ValueId convolve_levels_as_rows(Builder& b, IntegerProduct product, const SlidingWindow& window, const Dims& result) {
+ValueId convolve_levels_as_rows(Builder& b, IntegerProduct product, const SlidingWindow& window,
+                                const Dims& result) {
   const ValueId padding = product.x.zero != kAbsent ? product.x.zero : like(b, product.x.levels, 0);
-  const ValueId windows = patches(b, product.x.levels, window.axes, window.outputs, padding);  const Dims shape = b.dims(windows); const Dim depth = shape[1] * shape[2];
+  const ValueId windows = patches(b, product.x.levels, window.axes, window.outputs, padding);
+  const Dims shape = b.dims(windows);
+  const Dim depth = shape[1] * shape[2];
   product.x.levels = transpose(b, reshape(b, windows, {shape[0], depth, shape[3]}), {0, 2, 1});
   product.weights.levels = reshape(b, product.weights.levels, {result[1], depth});
   return reshape(b, transpose(b, integer_matmul(b, product, true), {0, 2, 1}), result);
@@ -121,7 +124,7 @@ ValueId convolve_levels(const OpContext& op, const IntegerProduct& product) {
   call.own_inputs = 2;
   const OpContext conv(b, call, {product.x.levels, product.weights.levels}, 1);
   const auto [groups, sliding] = read_convolution(conv);
- const WindowAxes& axes = sliding.axes;
+  const WindowAxes& axes = sliding.axes;
   const TensorType weights = b.type(product.weights.levels);
   const Index filters = weights.shape[0];
   for (const ValueId term :
@@ -132,7 +135,7 @@ ValueId convolve_levels(const OpContext& op, const IntegerProduct& product) {
          filters, to_string(b.shape(term)));
   }
   const Dims result = windowed_shape(conv, filters, sliding);
- const Dim positions = rondel::product(sliding.outputs);
+  const Dim positions = rondel::product(sliding.outputs);
   if (!b.target().for_gradients && weights.elements() > 0 && positions > 0) {
     const bool has_planes = axes.size() <= 2 && b.constant_of(product.weights.levels);
     if (groups == 1 && (!has_planes || positions < b.target().kernels.lanes))

@@ -29,9 +29,8 @@ bool may_be_cell(const Builder& b, const ir::Graph& body, const std::vector<Port
       return false;
     const Dims dims = b.dims(port.value);
     const Dims first = b.dims(inputs[0].value);
-    return dims.back().is_constant() && dims.back().present() > 0 &&
-           dims.back().present() <= (is_state ? kMaxScannedUnits : kMaxScannedFeatures) &&
-           (is_state ? dims.is(first) : dims[1].is(first[0]));
+    return dims.back() > 0 && dims.back() <= (is_state ? kMaxScannedUnits : kMaxScannedFeatures) &&
+           (is_state ? dims == first : dims[1] == first[0]);
   };
   const auto is_plain = [](const ir::Node& node) {
     const auto& call = *node.as<ir::OperatorCall>();
@@ -47,9 +46,9 @@ bool may_be_cell(const Builder& b, const ir::Graph& body, const std::vector<Port
     return b.constant_of(value) && b.sequence_of(value) == nullptr;
   };
   return !b.origin.annotation && (states == 1 || states == 2) && std::ssize(inputs) == states + 1 &&
-         body.nodes.size() <= kMaxScannedNodes && std::ranges::all_of(inputs, has_shape) &&
-         std::ranges::all_of(body.nodes, is_plain) && calls("Sigmoid") && calls("Tanh") &&
-         std::ranges::all_of(captures, is_constant);
+         body.nodes.size() <= kMaxScannedNodes && std::ranges::all_of(body.nodes, is_plain) &&
+         calls("Sigmoid") && calls("Tanh") && std::ranges::all_of(captures, is_constant) &&
+         std::ranges::all_of(inputs, has_shape);
 }
 
 std::optional<CellPattern> pattern_of(const Builder& b, const ir::Graph& body,
@@ -57,9 +56,8 @@ std::optional<CellPattern> pattern_of(const Builder& b, const ir::Graph& body,
   Builder trial = b.inner();
   Values arguments;
   for (const Port& port : inputs) {
-    const Dims dims = b.dims(port.value);
-    arguments.push_back(trial.graph().add_input(
-        {DType::kFloat32, port.flow == Flow::kState ? dims : without_axis(dims, 0)}));
+    const Dims row{b.dims(inputs[0].value)[0], b.dims(port.value).back().pin()};
+    arguments.push_back(trial.graph().add_input({DType::kFloat32, row}));
   }
   for (const ValueId value : captures)
     arguments.push_back(trial.constant(b.constant_of(value).value()));
