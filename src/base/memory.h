@@ -25,7 +25,13 @@ class Arena {
   [[nodiscard]] std::byte* reserve(std::size_t bytes);
 
  private:
-  std::shared_ptr<std::byte> data_;
+  struct Unmap {
+    std::size_t bytes;
+    void operator()(std::byte* first) const noexcept;
+  };
+
+  std::shared_ptr<std::byte> small_;
+  std::unique_ptr<std::byte, Unmap> mapped_{nullptr, Unmap{0}};
   std::size_t capacity_bytes_ = 0;
 };
 

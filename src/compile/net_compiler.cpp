@@ -15,9 +15,9 @@ namespace rondel::runtime {
 namespace {
 
 constexpr std::size_t kMaxPrototypes = 24;
-// Placing memory takes as long as a small model's run, so a small net gets twice the room that it
-// needs, and keeps that layout for as long as it fits.
-constexpr Index kMaxRoomyBytes = 1 << 19;
+// Placing memory takes as long as a small model's run, so a net of one step keeps its layout for as
+// long as that fits. One that is no larger than this gets twice the room that it needs.
+constexpr Index kMaxRoomyBytes = 1 << 16;
 
 int power_of(Index length) noexcept {
   return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length)));
@@ -162,7 +162,7 @@ Program NetCompiler::make_prototype(const Binding& binding, Index steps) const {
                    is_reference, reads(ir::Flow::kBackward) && !reads(ir::Flow::kForward)});
   const auto layout = std::make_shared<const Layout>(*scheduled, std::move(sizes));
   auto prototype = std::make_shared<Prototype>(
-      Prototype{{binding.lengths().begin(), binding.lengths().end()}, steps, scheduled, layout});
+      Prototype{{binding.lengths().begin(), binding.lengths().end()}, steps, scheduled, layout, layout});
 
   const auto lock = mutex_.lock_or_reset(prototypes_);
   std::erase_if(prototypes_, [&](const auto& old) { return is_near(*old, binding, steps); });
@@ -209,7 +209,7 @@ bool NetCompiler::has_room(const Layout& layout, const FlatNet& flat,
 
 std::shared_ptr<const Layout> NetCompiler::lay_out(const ScheduledNet& scheduled,
                                                    const Program::Replacements& ops,
-                                                   const Binding& binding, Index spare) const {
+                                                   const Binding& binding, Index spare, const Sizes* least) const {
   Sizes sizes;
   for (const Buffer& buffer : scheduled.flat.buffers) {
     const ir::Value* value =
@@ -220,6 +220,11 @@ std::shared_ptr<const Layout> NetCompiler::lay_out(const ScheduledNet& scheduled
   }
   for (const FlatOp* op : ops.all)
     sizes.scratch_bytes.push_back((op->nets.empty() ? spare : 1) * op->kernel.scratch_bytes);
+  if (least != nullptr) {
+    const auto larger = [](Index a, Index b) { return std::max(a, b); };
+    std::ranges::transform(sizes.row_bytes, least->row_bytes, sizes.row_bytes.begin(), larger);
+    std::ranges::transform(sizes.scratch_bytes, least->scratch_bytes, sizes.scratch_bytes.begin(), larger);
+  }
   return std::make_shared<const Layout>(scheduled, std::move(sizes));
 }
 
@@ -245,12 +250,16 @@ Program NetCompiler::bind(const Binding& binding) const {
   auto ops = recompile(scheduled.flat, changed, binding);
   if (!ops) return make_prototype(binding, steps);
   // With several steps, a size is also the stride from one row to the next, so it must be exact.
-  const Index roomy_bytes = std::min(kMaxRoomyBytes, target_.limits.max_memory_bytes / 16);
-  if (steps != 1 || !scheduled.flat.links.empty() ||
-      prototype->layout->memory.arena_bytes > roomy_bytes) {
-    layout = lay_out(scheduled, *ops, binding, 1);
-  } else if (!layout || !has_room(*layout, scheduled.flat, *ops, binding)) {
-    layout = lay_out(scheduled, *ops, binding, 2);
+  if (steps != 1 || !scheduled.flat.links.empty()) {
+    layout = lay_out(scheduled, *ops, binding, 1, nullptr);
+  } else if (!has_room(*layout, scheduled.flat, *ops, binding)) {
+    const Index roomy_bytes = std::min(kMaxRoomyBytes, target_.limits.max_memory_bytes / 16);
+    const Index spare = layout->memory.arena_bytes <= roomy_bytes ? 2 : 1;
+    // With one length, that keeps the layout at what the longest call so far has needed.
+    const bool grows = std::has_single_bit(changed);
+    layout = lay_out(scheduled, *ops, binding, spare, grows ? &layout->sizes : nullptr);
+    if (layout->memory.arena_bytes > target_.limits.max_memory_bytes / 16)
+      return {prototype->scheduled, lay_out(scheduled, *ops, binding, 1, nullptr), std::move(ops), steps};
     lock = mutex_.lock_or_reset(prototypes_);
     prototype->roomy_layout = layout;
   }

@@ -27,8 +27,8 @@ class NetCompiler {
     Index steps;
     std::shared_ptr<const ScheduledNet> scheduled;
     std::shared_ptr<const Layout> layout;
-    // For a net of one step: a small layout with room to spare, which may serve other lengths.
-    std::shared_ptr<const Layout> roomy_layout{};
+    // For a net of one step: the layout that other lengths use if it has room for them.
+    std::shared_ptr<const Layout> roomy_layout;
   };
 
   [[nodiscard]] bool is_near(const Prototype& prototype, const Binding& binding,
@@ -41,10 +41,10 @@ class NetCompiler {
       const FlatNet& flat, SymbolSet changed, const Binding& binding) const;
   [[nodiscard]] bool has_room(const Layout& layout, const FlatNet& flat,
                               const Program::Replacements& ops, const Binding& binding) const;
-  // What depends on lengths gets `spare` times the room that it needs.
+  // What depends on lengths gets `spare` times the room that it needs, and no less than `least`.
   [[nodiscard]] std::shared_ptr<const Layout> lay_out(const ScheduledNet& scheduled,
                                                       const Program::Replacements& ops,
-                                                      const Binding& binding, Index spare) const;
+                                                      const Binding& binding, Index spare, const Sizes* least) const;
   void check_sizes(const Binding& binding) const;
 
   std::shared_ptr<const ir::StepNet> net_;

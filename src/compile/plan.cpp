@@ -9,7 +9,6 @@
 #include "compile/accelerator.h"
 #include "onnx/ops/op_table.h"
 #include "passes/passes.h"
-#include "primitives/weight_cache.h"
 #include "streaming/many_streams.h"
 
 namespace rondel::runtime {
@@ -263,9 +262,7 @@ void PlanRequest::split(Shape& key, Shape& lengths) const {
 std::shared_ptr<const GuardedPlan> make_plan(const PlanRequest& request, const ops::Target& target,
                                              const Preferences& preferences,
                                              const GradientSpec* gradient) {
-  auto plan = PlanMaker(request, target, preferences, gradient).make();
-  target.weights.trim();
-  return plan;
+  return PlanMaker(request, target, preferences, gradient).make();
 }
 
 std::shared_ptr<const Plan> bind_plan(std::shared_ptr<const GuardedPlan> source,

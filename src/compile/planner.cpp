@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "base/flush_denormals.h"
 #include "base/interruption.h"
+#include "primitives/weight_cache.h"
 
 namespace rondel::runtime {
 
@@ -28,6 +29,7 @@ std::shared_ptr<const Plan> Planner::plan_for(const PlanRequest& request, PlanRu
   } catch (const Interrupted& interrupted) {
     std::rethrow_exception(interrupted.cause);
   }
+  target_.weights.trim();
   plans_.keep(runner.key, plan);
   return plan;
 }

@@ -167,6 +167,15 @@ Layout::Layout(const ScheduledNet& scheduled, Sizes planned)
   }
 }
 
+std::size_t Program::own_kernels() const noexcept {
+  if (!replacements_) return 0;
+  std::size_t count = replacements_->own.size();
+  for (const FlatOp& op : replacements_->own) {
+    for (const auto& net : op.nets) count += net->own_kernels();
+  }
+  return count;
+}
+
 void Program::run(const ops::Call& call, Index step) const {
   const ops::Recorder* recorder = call.context != nullptr ? call.context->recorder : nullptr;
   const int net = recorder != nullptr ? recorder->net_of(*this) : -1;

@@ -71,6 +71,8 @@ class Program {
   [[nodiscard]] const FlatOp& compiled(std::size_t op) const noexcept {
     return replacements_ ? *replacements_->all[op] : scheduled_->flat.ops[op];
   }
+  // The kernels that it has of its own, for its lengths, at any depth.
+  [[nodiscard]] std::size_t own_kernels() const noexcept;
   [[nodiscard]] bool runs_backwards() const noexcept { return scheduled_->runs_backwards; }
   [[nodiscard]] const ir::StepNet& net() const noexcept { return *scheduled_->net; }
 

@@ -32,30 +32,34 @@ void copy_rows(const std::byte* from, Index from_stride, std::byte* to, Index to
     std::copy_n(from + row * from_stride, bytes, to + row * to_stride);
 }
 
+// The operands of the whole call, while its workspace serves the chunks.
+struct WholeCall {
+  Arguments arguments;
+  std::vector<std::byte*> results;
+};
+
 class ChunkedRun {
  public:
-  ChunkedRun(const Engine& engine, const StreamSpec& spec, const Plan& whole, const Workspace& call)
-      : engine_(engine),
-        spec_(spec),
+  ChunkedRun(const StreamSpec& spec, const Plan& whole, const WholeCall& call)
+      : spec_(spec),
         whole_(whole),
         call_(call),
         written_(whole.output_types.size()) {}
 
   // Returns false if the chunks did not add up to the call.
-  bool run(const ops::RunContext* context) && {
+  bool run(Workspace& workspace, const ops::RunContext* context) && {
     const Index length = common_length();
     const auto chunk = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(
         length / ceil_div(whole_.largest_temporary_bytes, kChunkBytes))));
     if (chunk < kMinChunkLength) return false;
-    const auto workspace = engine_.lease_workspace();
     for (Index begin = 0; begin < length;) {
       const Index end = length - begin < chunk + kMinChunkLength ? length : begin + chunk;
-      cut_arguments({begin, end}, *workspace);
-      const auto cached = state_.attach(spec_, *workspace, context);
-      workspace->clear_results(*cached->plan);
-      workspace->run(*cached->plan, context);
-      if (!deliver(*cached->plan, workspace->results)) return false;
-      state_.advance(spec_, cached->states, workspace->results);
+      cut_arguments({begin, end}, workspace);
+      const auto cached = state_.attach(spec_, workspace, context);
+      workspace.clear_results(*cached->plan);
+      workspace.run(*cached->plan, context);
+      if (!deliver(*cached->plan, workspace.results)) return false;
+      state_.advance(spec_, cached->states, workspace.results);
       begin = end;
     }
     for (std::size_t i = 0; i < written_.size(); ++i) {
@@ -130,10 +134,9 @@ class ChunkedRun {
     return true;
   }
 
-  const Engine& engine_;
   const StreamSpec& spec_;
   const Plan& whole_;
-  const Workspace& call_;
+  const WholeCall& call_;
   Shape written_;  // For each output, its items so far.
   std::vector<Tensor> pieces_;
   StreamState state_;
@@ -146,14 +149,16 @@ void run_in_bounded_memory(const Engine& engine, const Plan& plan, Workspace& wo
   const bool is_long =
       plan.largest_temporary_bytes > kMaxWholeBytes && !engine.planner().preferences().accelerator;
   const StreamSpec* spec = is_long ? engine.stream_specs().for_sequences(engine) : nullptr;
+  if (spec == nullptr || !spec->can_replace_a_call) return workspace.run(plan, context);
+  const WholeCall call{workspace.arguments, workspace.results};
   try {
-    if (spec != nullptr && spec->can_replace_a_call &&
-        ChunkedRun(engine, *spec, plan, workspace).run(context))
-      return;
+    if (ChunkedRun(*spec, plan, call).run(workspace, context)) return;
   } catch (const Error& error) {
     // The chunks may not suit the model's strides. Any fault of the inputs will show again.
     if (error.code() == ErrorCode::kCancelled || error.code() == ErrorCode::kTimedOut) throw;
   }
+  workspace.arguments = call.arguments;
+  workspace.results = call.results;
   workspace.run(plan, context);
 }
 

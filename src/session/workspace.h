@@ -35,12 +35,14 @@ struct CachedPlan {
   std::vector<TensorType> given_states{};
   StateTypes states{};
   bool keeps_shapes = false;  // Those are the same.
+  std::size_t weight = 1;  // How many of a workspace's places it takes.
 };
 
 class Workspace : public PlanRunner {
  public:
-  // It remembers the plans of that many shapes, which spares a warm call the planner's lock.
-  explicit Workspace(const Engine& engine, std::size_t capacity = 32);
+  // It remembers the plans of that many shapes, which spares a warm call the planner's lock. By
+  // default that is 32, or as few as 2 for a large model.
+  explicit Workspace(const Engine& engine, std::optional<std::size_t> capacity = {});
 
   // Valid until the next call.
   [[nodiscard]] std::span<const InputBuffer> view(const NamedTensors& feeds);
@@ -74,6 +76,7 @@ class Workspace : public PlanRunner {
 
   const Engine& engine_;
   std::size_t capacity_;
+  bool keeps_all_;
   Recent recent_;  // The most recently used first.
   std::vector<Index> key_;
   std::vector<InputBuffer> viewed_;

@@ -169,15 +169,12 @@ def test_inspect_names_the_node_that_pins_a_length(tmp_path):
     assert "axis 1 of 't0' is pinned by node 't1' (Einsum)" in pins
 
 
-HEAP = """
+MEASURING = """
 import ctypes, sys, numpy as np, rondel
-class Heap(ctypes.Structure):
-    _fields_ = [(f"field{i}", ctypes.c_size_t) for i in range(10)]
-mallinfo = ctypes.CDLL(None).mallinfo2
-mallinfo.restype = Heap
+rng = np.random.default_rng(0)
 def held():
-    heap = mallinfo()
-    return heap.field4 + heap.field7  # Mapped blocks, and those in use.
+    ctypes.CDLL(None).malloc_trim(0)
+    return int(open("/proc/self/smaps_rollup").read().split("Anonymous:")[1].split()[0]) * 1024
 def run(steps, batch):
     session.run(None, {"t0": np.ones((steps, batch, int(sys.argv[2])), np.float32)})
 before = held()
@@ -188,8 +185,18 @@ measures_memory = pytest.mark.skipif(SANITIZED, reason="a sanitizer holds freed 
 
 def held_by(tmp_path, model, width, program):
     onnx.save(model, tmp_path / "model.onnx")
-    command = [sys.executable, "-c", HEAP + program, tmp_path / "model.onnx", str(width)]
+    command = [sys.executable, "-c", MEASURING + program, tmp_path / "model.onnx", str(width)]
     return [int(line) for line in subprocess.check_output(command).split()]
+
+
+def tagger(width):
+    net = Net()
+    y = net.parameter(shape=["steps", "batch", width])
+    for _ in range(2):
+        w, r = (net.random(2, 2 * width, depth, scale=0.1) for depth in (width, width // 2))
+        y = net.op("LSTM", y, w, r, hidden_size=width // 2, direction="bidirectional")
+        y = net.op("Reshape", net.op("Transpose", y, perm=[0, 2, 1, 3]), ints(0, 0, -1))
+    return net.model(net.op("Softmax", net.op("MatMul", y, net.random(width, 20))))
 
 
 def convolved_stack(width):
@@ -202,15 +209,16 @@ def convolved_stack(width):
 
 
 @measures_memory
+@pytest.mark.heavy
 def test_many_shapes_take_no_more_memory_than_the_largest(tmp_path):
     program = """
-run(200, 8)
+run(400, 8)
 print(held() - before)
-for steps, batch in np.random.default_rng(0).integers(1, [201, 9], (2000, 2)):
+for steps, batch in rng.integers(1, [401, 9], (2000, 2)):
     run(steps, batch)
 print(held() - before)
 """
-    largest, many = held_by(tmp_path, convolved_stack(64), 64, program)
+    largest, many = held_by(tmp_path, tagger(256), 256, program)
     assert many <= 1.1 * largest
 
 
