@@ -14,8 +14,9 @@ namespace rondel {
 namespace {
 
 constexpr Index kHugePageBytes = Index{2} << 20;
-// Clearing a huge page takes about as long as the faults of this many bytes.
-constexpr std::size_t kMinBytesForHugePages = std::size_t{192} * 1024;
+// Clearing a huge page, and splitting it to give the rest back, takes about as long as the faults
+// of this many bytes.
+constexpr std::size_t kMinBytesForHugePages = std::size_t{512} * 1024;
 
 std::shared_ptr<std::byte> map_huge_pages(std::size_t bytes) {
   const std::size_t length = bytes + kHugePageBytes;

@@ -14,7 +14,7 @@
 namespace rondel::runtime {
 namespace {
 
-constexpr std::size_t kMaxPrototypes = 24;
+constexpr std::size_t kMaxPrototypes = 8;
 // Placing memory takes as long as a small model's run, so a net of one step keeps its layout for as
 // long as that fits. One that is no larger than this gets twice the room that it needs.
 constexpr Index kMaxRoomyBytes = 1 << 16;
@@ -161,8 +161,8 @@ Program NetCompiler::make_prototype(const Binding& binding, Index steps) const {
                    net_->length().is_constant() ? steps : (Index{1} << power_of(steps)) - 1,
                    is_reference, reads(ir::Flow::kBackward) && !reads(ir::Flow::kForward)});
   const auto layout = std::make_shared<const Layout>(*scheduled, std::move(sizes));
-  auto prototype = std::make_shared<Prototype>(
-      Prototype{{binding.lengths().begin(), binding.lengths().end()}, steps, scheduled, layout, layout});
+  auto prototype = std::make_shared<Prototype>(Prototype{
+      {binding.lengths().begin(), binding.lengths().end()}, steps, scheduled, layout, layout});
 
   const auto lock = mutex_.lock_or_reset(prototypes_);
   std::erase_if(prototypes_, [&](const auto& old) { return is_near(*old, binding, steps); });
@@ -209,7 +209,8 @@ bool NetCompiler::has_room(const Layout& layout, const FlatNet& flat,
 
 std::shared_ptr<const Layout> NetCompiler::lay_out(const ScheduledNet& scheduled,
                                                    const Program::Replacements& ops,
-                                                   const Binding& binding, Index spare, const Sizes* least) const {
+                                                   const Binding& binding, Index spare,
+                                                   const Sizes* least) const {
   Sizes sizes;
   for (const Buffer& buffer : scheduled.flat.buffers) {
     const ir::Value* value =
@@ -223,7 +224,8 @@ std::shared_ptr<const Layout> NetCompiler::lay_out(const ScheduledNet& scheduled
   if (least != nullptr) {
     const auto larger = [](Index a, Index b) { return std::max(a, b); };
     std::ranges::transform(sizes.row_bytes, least->row_bytes, sizes.row_bytes.begin(), larger);
-    std::ranges::transform(sizes.scratch_bytes, least->scratch_bytes, sizes.scratch_bytes.begin(), larger);
+    std::ranges::transform(sizes.scratch_bytes, least->scratch_bytes, sizes.scratch_bytes.begin(),
+                           larger);
   }
   return std::make_shared<const Layout>(scheduled, std::move(sizes));
 }
@@ -259,7 +261,8 @@ Program NetCompiler::bind(const Binding& binding) const {
     const bool grows = std::has_single_bit(changed);
     layout = lay_out(scheduled, *ops, binding, spare, grows ? &layout->sizes : nullptr);
     if (layout->memory.arena_bytes > target_.limits.max_memory_bytes / 16)
-      return {prototype->scheduled, lay_out(scheduled, *ops, binding, 1, nullptr), std::move(ops), steps};
+      return {prototype->scheduled, lay_out(scheduled, *ops, binding, 1, nullptr), std::move(ops),
+              steps};
     lock = mutex_.lock_or_reset(prototypes_);
     prototype->roomy_layout = layout;
   }

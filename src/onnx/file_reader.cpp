@@ -5,13 +5,13 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/wire_format_lite.h>
 
+#include <unistd.h>
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <fstream>
 #include <limits>
 #include <optional>
-#include <random>
 #include <utility>
 
 #include "base/fail.h"
@@ -205,8 +205,11 @@ void copy_fields(google::protobuf::io::ZeroCopyInputStream& source, ModelFile& f
 
 std::string RawData::add(ir::FileOutline::Cut elements) {
   if (prefix_.empty()) {
-    std::random_device random;
-    prefix_ = fmt::format("{:08x}{:08x}{:08x}", random(), random(), random());
+    // Making a std::random_device takes longer than loading a small model.
+    std::array<std::uint64_t, 2> random{};
+    if (getentropy(random.data(), sizeof random) != 0)
+      fail(ErrorCode::kIo, "the system gives no random numbers");
+    prefix_ = fmt::format("{:016x}{:016x}", random[0], random[1]);
   }
   taken_.push_back(std::move(elements));
   return prefix_ + std::to_string(taken_.size() - 1);

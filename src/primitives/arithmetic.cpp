@@ -1,6 +1,7 @@
 #include "primitives/arithmetic.h"
 
 #include <array>
+#include <cmath>
 
 #include "base/string_elements.h"
 #include "primitives/activations.h"
@@ -179,6 +180,10 @@ ValueId power(Builder& b, ValueId x, ValueId exponent) {
     if (fixed == 3) return multiply(b, apply(b, {UnaryKind::kSquare}, x), x);
     if (fixed == -1) return apply(b, {UnaryKind::kReciprocal}, x);
     if (fixed == 0.5) return apply(b, {UnaryKind::kSqrt}, x);
+    // As spectra are compressed and expanded. A larger exponent would magnify the logarithm's
+    // error.
+    if (fixed && std::abs(*fixed) < 4 && *fixed != std::round(*fixed) && !b.target().for_gradients)
+      return apply(b, {UnaryKind::kExp}, multiply(b, logarithm(b, x), b.scalar(*fixed)));
   }
   if (b.dtype(x) == DType::kFloat32 && b.dtype(exponent) == DType::kFloat32) {
     return apply(b, scalar_row<scalar::Power, float, float>, {x, exponent}, DType::kFloat32,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numbers>
+#include <utility>
 
 namespace rondel::ops {
 namespace {
@@ -28,6 +29,12 @@ Fourier::Fourier(Index length) : length_(length), room_(room_for(length)), twidd
   for (Index half = 1; half < room_; half *= 2) {
     for (Index i = 0; i < half; ++i) twiddles_[half + i] = half_turns(i, half);
   }
+  for (Index i = 1, reversed = 0; i < room_; ++i) {
+    Index bit = room_ / 2;
+    for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
+    reversed ^= bit;
+    if (i < reversed) swaps_.emplace_back(i, reversed);
+  }
   if (room_ == length_) return;
   response_.resize(room_);
   for (Index i = 0, square = 0; i < length_; square = (square + 2 * i + 1) % (2 * length_), ++i) {
@@ -38,18 +45,28 @@ Fourier::Fourier(Index length) : length_(length), room_(room_for(length)), twidd
 }
 
 void Fourier::transform_power_of_two(Complex* data) const noexcept {
-  for (Index i = 1, reversed = 0; i < room_; ++i) {
-    Index bit = room_ / 2;
-    for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
-    reversed ^= bit;
-    if (i < reversed) std::swap(data[i], data[reversed]);
+  for (const auto& [i, reversed] : swaps_) std::swap(data[i], data[reversed]);
+  Index half = 1;
+  if (std::countr_zero(static_cast<std::uint64_t>(room_)) % 2 == 1) {
+    for (Complex* low = data; low != data + room_; low += 2)
+      low[1] = std::exchange(low[0], low[0] + low[1]) - low[1];
+    half = 2;
   }
-  for (Index half = 1; half < room_; half *= 2) {
-    for (Complex* low = data; low != data + room_; low += 2 * half) {
+  // Two stages in each pass over the data.
+  for (; half < room_; half *= 4) {
+    for (Complex* low = data; low != data + room_; low += 4 * half) {
       for (Index i = 0; i < half; ++i) {
-        const Complex turned = times(low[half + i], twiddles_[half + i]);
-        low[half + i] = low[i] - turned;
-        low[i] += turned;
+        Complex* at = low + i;
+        const Complex first = times(at[half], twiddles_[half + i]);
+        const Complex third = times(at[3 * half], twiddles_[half + i]);
+        const Complex even = times(at[2 * half] + third, twiddles_[2 * half + i]);
+        const Complex odd = times(at[2 * half] - third, twiddles_[3 * half + i]);
+        const Complex sum = at[0] + first;
+        const Complex difference = at[0] - first;
+        at[0] = sum + even;
+        at[half] = difference + odd;
+        at[2 * half] = sum - even;
+        at[3 * half] = difference - odd;
       }
     }
   }

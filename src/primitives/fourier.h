@@ -1,6 +1,7 @@
 #pragma once
 
 #include <complex>
+#include <utility>
 #include <vector>
 
 #include "base/integers.h"
@@ -25,6 +26,7 @@ class Fourier {
 
   Index length_;
   Index room_;
+  std::vector<std::pair<Index, Index>> swaps_;  // Each place with that of its reversed bits.
   std::vector<Complex> twiddles_;  // From element h on: those of the stage with halves of h.
   std::vector<Complex> chirp_;     // Empty for a power of two.
   std::vector<Complex> response_;  // The transform of the chirp's conjugate.

@@ -98,7 +98,7 @@ ValueId transform_rows(Builder& b, ValueId x, Index length, bool inverse, bool o
          to_string(shape));
   }
   b.check({DType::kFloat64, {length}});
-  check_memory(b.target().limits, 3 * Fourier::room_for(length) * Index{sizeof(Fourier::Complex)},
+  check_memory(b.target().limits, 4 * Fourier::room_for(length) * Index{sizeof(Fourier::Complex)},
                "its tables");
   shape.end()[-2] = one_sided && !inverse ? length / 2 + 1 : length;
   shape.back() = one_sided && inverse ? 1 : 2;

@@ -191,7 +191,8 @@ def held_by(tmp_path, model, width, program):
 
 def tagger(width):
     net = Net()
-    y = net.parameter(shape=["steps", "batch", width])
+    words = net.op("Cast", net.parameter(shape=["steps", "batch", 1]), to=7)
+    y = net.op("Gather", net.random(60_000, width), net.op("Squeeze", words, ints(2)))
     for _ in range(2):
         w, r = (net.random(2, 2 * width, depth, scale=0.1) for depth in (width, width // 2))
         y = net.op("LSTM", y, w, r, hidden_size=width // 2, direction="bidirectional")
@@ -211,6 +212,7 @@ def convolved_stack(width):
 @measures_memory
 @pytest.mark.heavy
 def test_many_shapes_take_no_more_memory_than_the_largest(tmp_path):
+    """The plans and schedules of other lengths take a megabyte or so, however many come."""
     program = """
 run(400, 8)
 print(held() - before)
@@ -218,7 +220,7 @@ for steps, batch in rng.integers(1, [401, 9], (2000, 2)):
     run(steps, batch)
 print(held() - before)
 """
-    largest, many = held_by(tmp_path, tagger(256), 256, program)
+    largest, many = held_by(tmp_path, tagger(64), 1, program)
     assert many <= 1.1 * largest
 
 
