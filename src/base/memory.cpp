@@ -41,8 +41,9 @@ std::byte* Arena::reserve(std::size_t bytes) {
     capacity_bytes_ = bytes;
     return small_.get();
   }
-  void* pages = mapped_ ? mremap(mapped_.get(), capacity_bytes_, bytes, MREMAP_MAYMOVE)
-                        : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* pages =
+      mapped_ ? mremap(mapped_.get(), capacity_bytes_, bytes, MREMAP_MAYMOVE)
+              : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) fail(ErrorCode::kLimitExceeded, "out of memory: {} bytes needed", bytes);
   (void)madvise(pages, bytes, MADV_HUGEPAGE);
   (void)mapped_.release();

@@ -44,7 +44,8 @@ class NetCompiler {
   // What depends on lengths gets `spare` times the room that it needs, and no less than `least`.
   [[nodiscard]] std::shared_ptr<const Layout> lay_out(const ScheduledNet& scheduled,
                                                       const Program::Replacements& ops,
-                                                      const Binding& binding, Index spare, const Sizes* least) const;
+                                                      const Binding& binding, Index spare,
+                                                      const Sizes* least) const;
   void check_sizes(const Binding& binding) const;
 
   std::shared_ptr<const ir::StepNet> net_;

@@ -41,10 +41,7 @@ struct WholeCall {
 class ChunkedRun {
  public:
   ChunkedRun(const StreamSpec& spec, const Plan& whole, const WholeCall& call)
-      : spec_(spec),
-        whole_(whole),
-        call_(call),
-        written_(whole.output_types.size()) {}
+      : spec_(spec), whole_(whole), call_(call), written_(whole.output_types.size()) {}
 
   // Returns false if the chunks did not add up to the call.
   bool run(Workspace& workspace, const ops::RunContext* context) && {

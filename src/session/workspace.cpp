@@ -8,7 +8,10 @@
 namespace rondel::runtime {
 
 Workspace::Workspace(const Engine& engine, std::optional<std::size_t> capacity)
-    : PlanRunner(engine.target().threads), engine_(engine), capacity_(capacity.value_or(32)), keeps_all_(capacity.has_value()) {}
+    : PlanRunner(engine.target().threads),
+      engine_(engine),
+      capacity_(capacity.value_or(32)),
+      keeps_all_(capacity.has_value()) {}
 
 std::span<const InputBuffer> Workspace::view(const NamedTensors& feeds) {
   viewed_.clear();
@@ -38,7 +41,8 @@ std::shared_ptr<const CachedPlan> Workspace::remember(const CallForm& form, Cach
   // A large model's plans take as much memory as its work does, so fewer of them are kept.
   constexpr std::size_t kKernelsPerWeight = 6;
   const std::size_t kernels = cached.plan ? cached.plan->program.own_kernels() : 0;
-  cached.weight = keeps_all_ ? 1 : std::clamp<std::size_t>(kernels / kKernelsPerWeight, 1, capacity_ / 2);
+  cached.weight =
+      keeps_all_ ? 1 : std::clamp<std::size_t>(kernels / kKernelsPerWeight, 1, capacity_ / 2);
   std::size_t total = cached.weight;
   const auto is_over = [&](const auto& old) { return (total += old->weight) > capacity_; };
   recent_.erase(std::ranges::find_if(recent_, is_over), recent_.end());

@@ -35,7 +35,7 @@ struct CachedPlan {
   std::vector<TensorType> given_states{};
   StateTypes states{};
   bool keeps_shapes = false;  // Those are the same.
-  std::size_t weight = 1;  // How many of a workspace's places it takes.
+  std::size_t weight = 1;     // How many of a workspace's places it takes.
 };
 
 class Workspace : public PlanRunner {

@@ -198,7 +198,7 @@ void bind_annotation(nb::module_& m) {
           },
           nb::kw_only(), "device"_a = "", "scheme"_a = "none", "count"_a = 0, "key"_a = "",
           "length"_a = "", "axis"_a = nb::none(), "components"_a = std::vector<std::string>{},
- "precision"_a = "", "recurrent_precision"_a = "")
+          "precision"_a = "", "recurrent_precision"_a = "")
       .def_ro("device", &Annotation::device,
               "'cpu', 'cuda:N' or a back end's name. '' leaves it to the session.")
       .def_prop_ro(
@@ -213,8 +213,10 @@ void bind_annotation(nb::module_& m) {
       .def_ro("axis", &Annotation::axis, "The axis of a product's first input that is divided.")
       .def_ro("components", &Annotation::components,
               "A path, such as ['encoder', 'layer0'], by which pictures cluster nodes.")
-.def_ro("precision", &Annotation::precision, "How the node's weights are stored. '' leaves it to the session.")
-.def_ro("recurrent_precision", &Annotation::recurrent_precision, "The same for a recurrent layer's hidden-to-hidden matrix.");
+      .def_ro("precision", &Annotation::precision,
+              "How the node's weights are stored. '' leaves it to the session.")
+      .def_ro("recurrent_precision", &Annotation::recurrent_precision,
+              "The same for a recurrent layer's hidden-to-hidden matrix.");
 
   nb::class_<SubgraphInfo>(m, "SubgraphInfo", "A node's body or branch.")
       .def_ro("attribute", &SubgraphInfo::attribute, "Such as 'body' or 'then_branch'.")
