@@ -27,7 +27,7 @@ pytestmark = pytest.mark.skipif(SANITIZED, reason="the release build is enough")
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+    return re.findall(rf"^```{re.escape(language)}\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
 def pages_with(language):
@@ -146,3 +146,12 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_new_primitive_compiles():
+    (code,) = blocks(ROOT / "docs" / "development.md", "c++")
+    headers = ["base/fail", "onnx/ops/op_table", "primitives/backward", "primitives/cost"]
+    includes = "#include <numeric>\n" + "".join(f'#include "{name}.h"\n' for name in headers)
+    command = ["c++", "-std=c++20", "-Iinclude", "-Isrc", "-fsyntax-only", "-xc++", "-"]
+    program = f"{includes}namespace rondel::ops {{\n{code}}}\n"
+    subprocess.run(command, input=program, cwd=ROOT, text=True, check=True)
