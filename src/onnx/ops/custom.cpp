@@ -112,7 +112,9 @@ OperatorSite describe_site(const OpContext& op) {
       public_attributes(op.call()), {}, {}, static_cast<std::size_t>(op.output_count())};
   for (const ValueId input : own_inputs(op)) {
     site.inputs.push_back(op.b.type(input));
-    site.constants.push_back(op.b.constant_of(input));
+    // What follows from the lengths alone is a constant too, since they are now pinned.
+    site.constants.push_back(op.b.is_known(input) ? std::optional(op.b.known(input))
+                                                  : std::nullopt);
   }
   return site;
 }
