@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include "ir/model.h"
 
@@ -25,5 +26,12 @@ class Digest {
 // That of the model's file. Without one, it covers what the outputs are computed from: operators,
 // attributes, constants and wiring. No pass may have touched the model yet.
 [[nodiscard]] std::uint64_t fingerprint_of(const Model& model);
+
+// That of a file with no external data.
+[[nodiscard]] inline std::uint64_t fingerprint_of_bytes(std::string_view file) noexcept {
+  Digest digest;
+  digest.add(std::as_bytes(std::span(file)));
+  return digest.fingerprint();
+}
 
 }  // namespace rondel::ir

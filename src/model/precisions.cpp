@@ -41,6 +41,20 @@ void apply_stored_precisions(ir::Model& model) {
   });
 }
 
+void forget_calibration(ir::Model& model) {
+  if (model.metadata.properties.erase(kCalibratedErrorKey) == 0) return;
+  rewrite_graphs(model.graph, [&](ir::Graph& graph) {
+    for (ir::Node& node : graph.nodes) {
+      if (!node.annotation) continue;
+      Annotation annotation = *node.annotation;
+      annotation.precision = annotation.recurrent_precision = "";
+      store_precisions(model.metadata, call_of(node).node_name, annotation);
+      node.annotation =
+          annotation == Annotation{} ? nullptr : std::make_shared<const Annotation>(annotation);
+    }
+  });
+}
+
 void store_precisions(ModelMetadata& metadata, std::string_view node_name,
                       const Annotation& annotation) {
   for (const StoredField& stored : kStoredFields) {

@@ -16,4 +16,9 @@ void apply_stored_precisions(ir::Model& model);
 void store_precisions(ModelMetadata& metadata, std::string_view node_name,
                       const Annotation& annotation);
 
+// The key of the metadata that says which error the precisions were calibrated to.
+inline constexpr const char* kCalibratedErrorKey = "rondel.calibrated_error";
+// Takes a calibrated model back to float32. Any other stays as it is.
+void forget_calibration(ir::Model& model);
+
 }  // namespace rondel::model

@@ -27,9 +27,15 @@ bool casts_to_floats(const FlowStep& cast) {
   return code != nullptr && std::ranges::count(kFloatCodes, *code) > 0;
 }
 
+// Those that a quantiser has measured. A step of training is about as large as one of them.
+bool is_a_scale(const FlowStep& step, int input) {
+  return input > 0 && (step.call->name.ends_with("QuantizeLinear") ||
+                       step.call->name.ends_with("DequantizeLinear"));
+}
+
 // The input sets a size, a bound or a choice, and is no operand of the arithmetic.
 bool only_steers(const FlowStep& step, int input) {
-  return reads_only_the_type(step, input) ||
+  return reads_only_the_type(step, input) || is_a_scale(step, input) ||
          step.is({"ArgMax", "ArgMin", "Bernoulli", "Equal", "Greater", "GreaterOrEqual", "IsInf",
                   "IsNaN", "Less", "LessOrEqual", "MelWeightMatrix", "Multinomial", "NonZero",
                   "OneHot", "Range"}) ||

@@ -1,6 +1,7 @@
 #include "onnx/graph_proto.h"
 
 #include <memory_resource>
+#include <set>
 #include <unordered_map>
 #include <variant>
 
@@ -105,6 +106,7 @@ struct Import {
   // The first form that rondel lacks. Import goes on past it, to find the missing operators too:
   // their user should learn of them now, and they are often what brought the form.
   std::optional<Error> unsupported{};
+  std::set<std::string> four_bit_names{};
 
   // As within(), but what is unsupported gives an empty result.
   template <class Context, class Work>
@@ -144,6 +146,7 @@ class Scope {
     const pb::TensorProto& named = named_part(proto);
     name_value(named.name(), graph_.add_constant(import_.initializer(proto)));
     graph_.values.back().name = tagged_name(named.doc_string(), named.name());
+    if (has_four_bits(named.data_type())) import_.four_bit_names.insert(named.name());
   }
 
   // After the inputs and initializers.
@@ -198,8 +201,12 @@ class Scope {
       const ops::OpDef* row = ops::find_operator(call.name);
       if (row == nullptr || call.opset < row->oldest_opset) refuse_opset(call.opset);
     }
-    for (const std::string& name : source.input())
+    for (const std::string& name : source.input()) {
       node.inputs.push_back(name.empty() ? kAbsent : resolve(name));
+      // They are held in 8 bits, so anything that made such a number would saturate too late.
+      if (import_.four_bit_names.contains(name) && !call.name.ends_with("DequantizeLinear"))
+        fail(ErrorCode::kUnsupported, "4-bit integers may only be the weights of DequantizeLinear");
+    }
     for (const pb::AttributeProto& attribute : source.attribute()) {
       call.attributes.emplace(attribute.name(),
                               attribute.type() == pb::AttributeProto::GRAPH
@@ -208,6 +215,8 @@ class Scope {
                                                     [&] { return read_attribute(attribute); }));
       if (call.name == "Constant" && node.outputs.size() == 1 && node.outputs[0] != kAbsent)
         graph_.values[node.outputs[0]].name = tagged_name(attribute.doc_string(), source.output(0));
+      if (has_four_bits(attribute.t().data_type()))
+        fail(ErrorCode::kUnsupported, "4-bit integers may only be in initializers");
     }
   }
 

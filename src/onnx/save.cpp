@@ -133,6 +133,7 @@ void store_properties(rondel_onnx::ModelProto& proto,
 bool is_worth_cutting(const TensorProto& tensor) {
   constexpr std::size_t kMinBytes = 1024;
   if (tensor.data_type() == TensorProto::STRING) return false;
+  if (has_four_bits(tensor.data_type())) return tensor.data_location() == TensorProto::EXTERNAL;
   return tensor.data_location() == TensorProto::EXTERNAL || tensor.raw_data().size() >= kMinBytes ||
          (tensor.data_type() == TensorProto::FLOAT &&
           tensor.float_data_size() * sizeof(float) >= kMinBytes);
@@ -159,7 +160,9 @@ std::shared_ptr<const ir::FileOutline> outline_of(std::span<const std::byte> byt
     if (!is_worth_cutting(tensor)) return;
     try {
       outline->cuts[place] = {
-          tensors.recall(place < imported.size() ? imported[place] : tensor),
+          has_four_bits(tensor.data_type())
+              ? tensors.four_bit_pairs(tensor)
+              : tensors.recall(place < imported.size() ? imported[place] : tensor),
           !tensor.has_raw_data() && tensor.data_location() != TensorProto::EXTERNAL};
     } catch (const Error&) {
       return;  // The model does not use it, so it stays as it is.
@@ -211,7 +214,11 @@ void write_file(const std::filesystem::path& path, const std::string& bytes) {
   const std::filesystem::path draft =
       fmt::format("{}.{}-{}.part", path.string(), getpid(), ++drafts);
   std::error_code error;
-  if (std::ofstream(draft, std::ios::binary).write(bytes.data(), std::ssize(bytes)).flush()) {
+  std::ofstream file(draft, std::ios::binary);
+  // A private file stays private.
+  if (const auto old = std::filesystem::status(path, error); is_regular_file(old))
+    std::filesystem::permissions(draft, old.permissions(), error);
+  if (file.write(bytes.data(), std::ssize(bytes)).flush()) {
     std::filesystem::rename(draft, path, error);
     if (!error) return;
   } else {

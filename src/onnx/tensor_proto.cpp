@@ -123,7 +123,31 @@ void TensorReader::count(const TensorType& type) {
   check_memory(limits_, bytes_read_, "the weights");
 }
 
+Tensor TensorReader::four_bit_pairs(const TensorProto& proto) {
+  const TensorType type{DType::kUint8, Shape(proto.dims().begin(), proto.dims().end())};
+  check_tensor(limits_, type);
+  return elements_of(proto, {DType::kUint8, {ceil_div(type.elements(), 2)}});
+}
+
+// Two to a byte, the first in the low half.
+Tensor TensorReader::unpack_four_bits(const TensorProto& proto) {
+  const bool is_signed = proto.data_type() == kInt4Code;
+  const TensorType type{is_signed ? DType::kInt8 : DType::kUint8,
+                        Shape(proto.dims().begin(), proto.dims().end())};
+  count(type);
+  const Tensor pairs = four_bit_pairs(proto);
+  Tensor levels(type.dtype, type.shape);
+  const std::uint8_t* from = pairs.values<std::uint8_t>().data();
+  const int sign = is_signed ? 8 : 0;
+  for (Index i = 0; std::byte & level : levels.mutable_bytes()) {
+    level = static_cast<std::byte>(((from[i / 2] >> (i % 2 * 4) & 15) ^ sign) - sign);
+    ++i;
+  }
+  return levels;
+}
+
 Tensor TensorReader::convert(const TensorProto& proto) {
+  if (has_four_bits(proto.data_type())) return unpack_four_bits(proto);
   const TensorType type{ir::dtype_from_onnx(proto.data_type()),
                         Shape(proto.dims().begin(), proto.dims().end())};
   count(type);

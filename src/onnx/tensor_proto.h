@@ -17,6 +17,13 @@ class TensorProto;
 
 namespace rondel::onnx {
 
+// ONNX's numbers for two types that are read as 8 bits. Older schemas have no names for them.
+inline constexpr int kUint4Code = 21;
+inline constexpr int kInt4Code = 22;
+[[nodiscard]] constexpr bool has_four_bits(int code) noexcept {
+  return code == kUint4Code || code == kInt4Code;
+}
+
 // Reads one model's tensors. External data must lie beside `model_file`, and is refused if there
 // is none.
 class TensorReader {
@@ -33,10 +40,13 @@ class TensorReader {
   [[nodiscard]] Tensor read(const rondel_onnx::SparseTensorProto& proto);
   // What read() gave for that very message, which must not have changed since, or else read().
   [[nodiscard]] Tensor recall(const rondel_onnx::TensorProto& proto);
+  // The bytes of a tensor of four-bit elements, as the file has them.
+  [[nodiscard]] Tensor four_bit_pairs(const rondel_onnx::TensorProto& proto);
 
  private:
   [[nodiscard]] Tensor convert(const rondel_onnx::TensorProto& proto);
   [[nodiscard]] Tensor elements_of(const rondel_onnx::TensorProto& proto, const TensorType& type);
+  [[nodiscard]] Tensor unpack_four_bits(const rondel_onnx::TensorProto& proto);
   void count(const TensorType& type);
 
   std::unordered_map<const rondel_onnx::TensorProto*, Tensor> read_;

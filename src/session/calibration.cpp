@@ -1,14 +1,17 @@
 #include "rondel/calibration.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cmath>
 
 #include "base/fail.h"
+#include "ir/fingerprint.h"
 #include "model/narrowable.h"
 #include "model/nodes.h"
 #include "model/precisions.h"
+#include "onnx/save.h"
 #include "session/calibration_samples.h"
 #include "session/engine.h"
 
@@ -199,7 +202,17 @@ Calibration calibrate(const Model& model, std::span<const NamedTensors> samples,
   if (!std::isfinite(max_error) || max_error < 0)
     fail(ErrorCode::kInvalidArgument, "expected a finite max_error of 0 or more, got {}",
          max_error);
-  return Calibrator(model, samples, max_error, options).run();
+  Calibration result = Calibrator(model, samples, max_error, options).run();
+  ir::Model calibrated = result.model.contents();
+  calibrated.metadata.properties[model::kCalibratedErrorKey] = fmt::to_string(max_error);
+  try {
+    // So that a snapshot opens in a session of the saved file.
+    calibrated.file_fingerprint = ir::fingerprint_of_bytes(onnx::file_of(calibrated, {}));
+  } catch (const Error&) {
+    calibrated.file_fingerprint = model.contents().file_fingerprint;  // It cannot be saved.
+  }
+  result.model = Model(std::move(calibrated));
+  return result;
 }
 
 }  // namespace rondel

@@ -18,6 +18,7 @@ session_dep = declare_dependency(
     'stream.cpp',
     'stream_specs.cpp',
     'stream_state.cpp',
+    'stream_trial.cpp',
     'trainers.cpp',
     'watch.cpp',
     'weight_set.cpp',

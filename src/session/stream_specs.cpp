@@ -6,8 +6,10 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "ir/operator_call.h"
 #include "rondel/model.h"
 #include "session/engine.h"
+#include "session/stream_trial.h"
 #include "streaming/sequence_model.h"
 #include "streaming/state_pairs.h"
 
@@ -26,7 +28,7 @@ StreamSpec spec_with_pairs(const ir::Model& model, const StatePairs& names) {
   return spec;
 }
 
-StatePairs infer_pairs(const ir::Model& imported, const Engine& engine) {
+StatePairs infer_pairs(const ir::Model& imported) {
   InferredStates inferred = infer_states(imported);
   if (!inferred.doubt.empty()) {
     fail(ErrorCode::kInvalidArgument,
@@ -34,9 +36,39 @@ StatePairs infer_pairs(const ir::Model& imported, const Engine& engine) {
          "the model takes whole sequences",
          inferred.doubt);
   }
-  if (!inferred.pairs.empty())
-    check_states_hold_all_memory(engine.model(), inferred.pairs, engine.target());
   return std::move(inferred.pairs);
+}
+
+// A custom operator or a back end may have effects, and random numbers differ from call to call.
+bool can_run_on_noise(const ir::Model& model) {
+  return !model.random_keys && std::ranges::none_of(model.graph.nodes, [](const ir::Node& node) {
+    return node.as<ir::OperatorCall>()->lowering != nullptr;
+  });
+}
+
+// The spec, held to giving what one long call gives.
+StreamSpec checked_against_long_calls(const Engine& engine, StreamSpec spec) {
+  for (const LongCall& call :
+       check_states_hold_all_memory(engine.model(), spec.named_pairs, engine.target())) {
+    if (can_run_on_noise(engine.model())) compare_pieces_with_whole(engine, spec, call);
+    for (const auto& [name, axis] : call.axes) {
+      if (call.stride > 1)
+        spec.strides.push_back(
+            {{ir::index_of(spec.model.inputs, name, "input"), axis}, call.stride});
+    }
+  }
+  return spec;
+}
+
+void check_strides(const StreamSpec& spec, const Arguments& arguments) {
+  for (const auto& [place, stride] : spec.strides) {
+    const Index length = arguments[place.input].value().shape[place.axis];
+    if (length % stride == 0) continue;
+    fail(ErrorCode::kInvalidInput,
+         "input {}: expected a multiple of the model's stride, {}, on axis {}, got {}: its states "
+         "cannot hold the rest",
+         quote(spec.model.inputs[place.input].name), stride, place.axis, length);
+  }
 }
 
 void check_streamable(const ir::Model& model, bool takes_whole_sequences) {
@@ -57,7 +89,7 @@ void check_streamable(const ir::Model& model, bool takes_whole_sequences) {
 
 const StreamSpec& StreamSpecs::get(const Engine& engine, const StatePairs& pairs,
                                    const TimeAxes& time_axes) {
-  const auto lock = mutex_.lock_or_reset(specs_, inferred_, stateless_);
+  const auto held = lock();
   std::pair key(pairs, time_axes);
   if (const auto found = specs_.find(key); found != specs_.end()) return *found->second;
   check_streamable(engine.model(), pairs.empty());
@@ -76,13 +108,48 @@ const StreamSpec& StreamSpecs::get(const Engine& engine, const StatePairs& pairs
 }
 
 const StreamSpec& StreamSpecs::inferred(const Engine& engine, const ir::Model& imported) {
-  const auto lock = mutex_.lock_or_reset(specs_, inferred_, stateless_);
-  if (inferred_ == nullptr) inferred_ = &get(engine, infer_pairs(imported, engine), {});
+  const auto held = lock();
+  if (inferred_) return *inferred_;
+  const StatePairs pairs = infer_pairs(imported);
+  const StreamSpec& named = get(engine, pairs, {});
+  StreamSpec checked = pairs.empty() ? StreamSpec{} : checked_against_long_calls(engine, named);
+  // Streams of one spec can share a batch.
+  inferred_ = checked.strides.empty() ? specs_.at({pairs, {}})
+                                      : std::make_shared<const StreamSpec>(std::move(checked));
   return *inferred_;
 }
 
+const ir::Model& StreamSpecs::model_for(const Engine& engine, const StreamSpec& spec,
+                                        const Arguments& arguments) {
+  constexpr std::size_t kMaxProofs = 256;
+  check_strides(spec, arguments);
+  if (!spec.is_sequence() || spec.pairs.empty()) return engine.model();
+  Shape extents;
+  for (const auto& [input, axis] : spec.free_axes)
+    extents.push_back(arguments[input] ? arguments[input]->shape[axis] : 0);
+  if (std::ranges::count(extents, spec.proved_extent) == std::ssize(extents) ||
+      std::ranges::count(extents, 0) > 0)
+    return spec.model;
+  const auto held = lock();
+  auto found = by_extents_.find({&spec, extents});
+  if (found == by_extents_.end()) {
+    // Plans refer to the models, so those must stay.
+    if (by_extents_.size() >= kMaxProofs)
+      std::erase_if(by_extents_, [](const auto& entry) { return !entry.second; });
+    if (by_extents_.size() >= kMaxProofs) {
+      fail(ErrorCode::kLimitExceeded, "this model can be streamed with at most {} shapes of batch",
+           kMaxProofs);
+    }
+    std::optional<StreamSpec> own =
+        spec_for_extents(engine.model(), spec, extents, engine.target());
+    found = by_extents_.try_emplace({&spec, extents}).first;
+    if (own) found->second = std::make_unique<const StreamSpec>(std::move(*own));
+  }
+  return found->second ? found->second->model : spec.model;
+}
+
 const StreamSpec& StreamSpecs::stateless(const Engine& engine) {
-  const auto lock = mutex_.lock_or_reset(specs_, inferred_, stateless_);
+  const auto held = lock();
   if (!stateless_) {
     StreamSpec spec{engine.model(), {}, {}, {}};
     for (int output = 0; output < std::ssize(spec.model.outputs); ++output)
@@ -93,7 +160,7 @@ const StreamSpec& StreamSpecs::stateless(const Engine& engine) {
 }
 
 const StreamSpec* StreamSpecs::for_sequences(const Engine& engine) {
-  const auto lock = mutex_.lock_or_reset(specs_, inferred_, stateless_);
+  const auto held = lock();
   try {
     if (!refuses_sequences_) return &get(engine, {}, {});
   } catch (const Error&) {

@@ -3,6 +3,7 @@
 #include "base/bfloat16.h"
 #include "base/fail.h"
 #include "ir/fingerprint.h"
+#include "model/precisions.h"
 #include "model/trainable.h"
 #include "model/weights.h"
 #include "onnx/save.h"
@@ -12,17 +13,20 @@ namespace {
 
 ir::Model revised(const SharedModel& shared, const NamedTensors& replaced) {
   ir::Model model = shared.model.contents();
-  if (!replaced.empty()) model::replace_weights(model, replaced);
+  if (replaced.empty()) return model;
+  model::replace_weights(model, replaced);
+  model::forget_calibration(model);  // It was measured on the old weights.
   return model;
+}
+
+std::string revised_file(const SharedModel& shared, const NamedTensors& replaced) {
+  return onnx::file_of(revised(shared, replaced), replaced);
 }
 
 // That of the saved file, so that a snapshot of the weight set opens in a session of that.
 std::uint64_t revised_fingerprint(const SharedModel& shared, const NamedTensors& replaced) {
   try {
-    const std::string file = onnx::file_of(shared.model.contents(), replaced);
-    ir::Digest digest;
-    digest.add(std::as_bytes(std::span(file)));
-    return digest.fingerprint();
+    return ir::fingerprint_of_bytes(revised_file(shared, replaced));
   } catch (const Error&) {
     return ir::fingerprint_of(revised(shared, replaced));  // It cannot be saved.
   }
@@ -95,6 +99,6 @@ const std::shared_ptr<const Engine>& WeightSet::engine() const {
 }
 
 ir::Model WeightSet::model() const { return revised(*shared_, replaced_); }
-std::string WeightSet::file() const { return onnx::file_of(shared_->model.contents(), replaced_); }
+std::string WeightSet::file() const { return revised_file(*shared_, replaced_); }
 
 }  // namespace rondel::runtime

@@ -72,8 +72,9 @@ std::shared_ptr<const CachedPlan> Workspace::plan_for(const CallForm& form,
 
 CachedPlan Workspace::resolve(const CallForm& form, std::vector<Probe> probes,
                               const ops::RunContext* context) {
-  const bool is_rewritten = form.stream != nullptr && form.stream->is_sequence();
-  PlanRequest request{arguments, is_rewritten ? &form.stream->model : &engine_.model()};
+  PlanRequest request{arguments, form.stream != nullptr ? &engine_.stream_specs().model_for(
+                                                              engine_, *form.stream, arguments)
+                                                        : &engine_.model()};
   for (const Probe& probe : probes) request.answers.push_back(probe.answer);
   // A single call's plan comes first in any case, so that every form shares its probes.
   CachedPlan cached{{}, std::move(probes)};

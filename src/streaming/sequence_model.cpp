@@ -73,9 +73,10 @@ TimeAxes checked_axes(const ir::Model& model, TimeAxes axes) {
 TimeTrace trace_with_any_batch(const ir::Model& model, const TimeAxes& axes,
                                const StatePairs& states, const ops::Target& target) {
   try {
-    return trace_time(model, axes, 2, states, target);  // A batch shows where it merges with time.
+    return trace_time(model, axes, {2}, states,
+                      target);  // A batch shows where it merges with time.
   } catch (const Error&) {
-    return trace_time(model, axes, 1, states, target);
+    return trace_time(model, axes, {1}, states, target);
   }
 }
 
@@ -158,8 +159,37 @@ StreamSpec spec_for_sequences(const ir::Model& model, const TimeAxes& axes,
   search.give_up();
 }
 
-void check_states_hold_all_memory(const ir::Model& model, const StatePairs& states,
-                                  const ops::Target& target) {
+std::optional<StreamSpec> spec_for_extents(const ir::Model& model, const StreamSpec& first,
+                                           const Shape& extents, const ops::Target& target) {
+  const FlushDenormals mode;
+  TimeAxes axes = first.time_axes;
+  std::erase_if(axes, [&](const auto& entry) {
+    return std::ranges::count(model.inputs, entry.first, &TensorInfo::name) == 0;
+  });
+  std::optional<TimeTrace> trace;
+  try {
+    trace = trace_time(model, axes, extents, {}, target);
+  } catch (const Error&) {
+    return std::nullopt;  // Lowering the chunk itself will say what is wrong with it, if anything.
+  }
+  const auto is_alike = [](const TensorInfo& a, const TensorInfo& b) {
+    return a.name == b.name && (!a.shape || !b.shape || a.shape->size() == b.shape->size());
+  };
+  const StreamSpec& own = trace->spec;
+  if (trace->refusal || !std::ranges::equal(own.model.inputs, first.model.inputs, is_alike) ||
+      !std::ranges::includes(own.time_axes, first.time_axes) ||
+      (first.can_replace_a_call && !own.can_replace_a_call)) {
+    fail(ErrorCode::kUnsupported, "cannot stream along {} where the other free axes are {}: {}",
+         describe_axes(axes), to_string(extents),
+         trace->refusal ? trace->refusal->cause : "the model's layout changes with those extents");
+  }
+  if (!first.pins_free_axes && first.proved_extent > 1 && std::ranges::min(extents) > 1)
+    return std::nullopt;
+  return std::move(trace->spec);
+}
+
+std::vector<LongCall> check_states_hold_all_memory(const ir::Model& model, const StatePairs& states,
+                                                   const ops::Target& target) {
   const FlushDenormals mode;
   ir::Model visible = model;
   visible.outputs.clear();
@@ -175,12 +205,15 @@ void check_states_hold_all_memory(const ir::Model& model, const StatePairs& stat
   std::vector<TensorInfo> signals = model.required_inputs();
   std::erase_if(signals, [&](const TensorInfo& input) { return states.contains(input.name); });
 
+  std::vector<LongCall> calls;
   const auto check = [&](const TimeAxes& axes, bool is_free) {
+    if (std::ranges::count(calls, axes, &LongCall::axes) > 0) return;
     std::optional<TimeTrace> trace;
     try {
       trace = trace_with_any_batch(visible, axes, states, target);
     } catch (const Error&) {
-      return;  // It takes frames of one size, so there is no long call for a stream to differ from.
+      if (is_free) calls.push_back({axes});
+      return;
     }
     if (!trace->has_exposed_recurrence && !trace->has_exposed_context && !axes.empty()) return;
     const std::string& hidden = is_free && trace->hidden_recurrence.empty()
@@ -194,18 +227,20 @@ void check_states_hold_all_memory(const ir::Model& model, const StatePairs& stat
            "that node start again at each push",
            hidden);
     }
-    if (is_free && trace->refusal && trace->has_exposed_recurrence) {
+    if (is_free && trace->refusal) {
       fail(ErrorCode::kUnsupported,
            "cannot stream along {}: {}. Name the pairs of states to have each push be one call of "
            "the model all the same",
            describe_axes(axes), trace->refusal->cause);
     }
+    if (is_free) calls.push_back({axes, trace->stride, true});
   };
   const std::vector<AxisGuesses> rounds = guess_axes(signals);
   for (const AxisGuesses& round : rounds) {
     for (const TimeAxes& axes : round) check(axes, &round != &rounds.back());
   }
   check({}, false);
+  return calls;
 }
 
 }  // namespace rondel::runtime

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include "primitives/primitive.h"
 #include "streaming/stream_spec.h"
 
@@ -10,10 +11,24 @@ namespace rondel::runtime {
 [[nodiscard]] StreamSpec spec_for_sequences(const ir::Model& model, const TimeAxes& axes,
                                             const ops::Target& target);
 
-// For state pairs that were inferred. Throws Error, naming the node, if pushes would not give what
-// one long call gives: the model looks ahead along time, or has a memory that the states do not
-// hold.
-void check_states_hold_all_memory(const ir::Model& model, const StatePairs& states,
-                                  const ops::Target& target);
+// The proof again, for other extents of the spec's free axes. Returns a spec with the same states,
+// or nothing if the first one serves. Throws Error if the model does not stream at those extents.
+[[nodiscard]] std::optional<StreamSpec> spec_for_extents(const ir::Model& model,
+                                                         const StreamSpec& first,
+                                                         const Shape& extents,
+                                                         const ops::Target& target);
+
+// Free axes along which a model with state inputs may take a whole signal in one call.
+struct LongCall {
+  TimeAxes axes;
+  Index stride = 1;        // Chunks must be multiples of it.
+  bool is_proved = false;  // Otherwise the model has a longest call, or takes frames of one size.
+};
+
+// For state pairs that were inferred. Throws Error, naming the node, if the model looks ahead along
+// time, or has a memory that the states do not hold.
+[[nodiscard]] std::vector<LongCall> check_states_hold_all_memory(const ir::Model& model,
+                                                                 const StatePairs& states,
+                                                                 const ops::Target& target);
 
 }  // namespace rondel::runtime

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "model/linked_net.h"
 #include "model/nodes.h"
@@ -287,6 +288,7 @@ class NodeJudge {
     Index after = 0;
     for (int i = signal + 1; i < op_.input_count(); ++i) after += op_.dims(i)[time_.axis].pin();
     time_.is_from_state = verdict_.is_exposed = signal > 0 && in_[0].is_from_state;
+    time_.cached = time_.is_from_state ? op_.dims(0)[time_.axis].present() : 0;
     carry(carry_concat(signal), after);
     pass_on();
   }
@@ -302,8 +304,11 @@ class NodeJudge {
     if (traced_.is({"If"}) || node_.outputs.size() > 1) traced_.refuse_mixing();
     if (window.stride * window.spacing > 1 && time_.unsettled > 0)
       refuse_looking_ahead(*time_.origin);
-    verdict_.is_exposed = std::exchange(time_.is_from_state, false) &&
-                          (window.is_transposed || window.pad_front == 0);
+    verdict_.is_exposed = time_.is_from_state && (window.is_transposed || window.pad_front == 0);
+    time_.cached =
+        window.is_transposed ? 0 : floor_div(time_.cached - window.span(), window.stride) + 1;
+    time_.is_from_state &= time_.cached > 0;
+    time_.stride = time_.stride * window.stride / std::gcd(time_.stride, window.spacing);
     if (window.is_transposed) {
       const Dim overhang = output - length() * window.spacing;
       if (window.pad_front != window.span() - 1 || !overhang.is_constant() ||

@@ -27,6 +27,8 @@ struct TimeRole {
   const ir::Node* origin = nullptr;  // What made those, or a kLatest value.
   // A fixed value comes from a state input. A timed one starts with items from one.
   bool is_from_state = false;
+  Index cached = 0;  // How many of those items no window has used up.
+  Index stride = 1;  // The input's items for each of its own.
 };
 
 // Thrown, in place of an Error, for a model that is sound but cannot be streamed along that axis.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "model/nodes.h"
 #include "onnx/ops/op_table.h"
@@ -52,8 +53,8 @@ ops::Target without_size_limits(ops::Target target) {
 
 class TimeTracer {
  public:
-  TimeTracer(const ir::Model& model, const TimeAxes& axes, Index batch, const StatePairs& states,
-             const ops::Target& target)
+  TimeTracer(const ir::Model& model, const TimeAxes& axes, const Shape& extents,
+             const StatePairs& states, const ops::Target& target)
       : source_(model),
         target_(without_size_limits(target)),
         values_(model.graph.values.size()),
@@ -62,12 +63,16 @@ class TimeTracer {
     const Dim length = lengths_.add(kPresentLength, true);
     time_ = length.symbols();
     std::map<std::string, Dim> named;
-    const auto free_extent = [&](const Dimension& dimension) {
+    const auto free_extent = [&](const Dimension& dimension, InputAxis place) {
+      std::vector<InputAxis>& places = trace_.spec.free_axes;
+      const Index extent = extents[std::min(places.size(), extents.size() - 1)];
+      places.push_back(place);
       const auto found = named.find(dimension.symbol);
-      return found != named.end() && !dimension.symbol.empty()
+      return found != named.end() && !dimension.symbol.empty() && found->second.present() == extent
                  ? found->second
-                 : named[dimension.symbol] = lengths_.add(batch, true);
+                 : named[dimension.symbol] = lengths_.add(extent, true);
     };
+    trace_.spec.proved_extent = extents[0];
     for (std::size_t i = 0; i < model.inputs.size(); ++i) {
       const TensorInfo& info = model.inputs[i];
       TracedValue& input = values_[model.graph.inputs[i]];
@@ -83,7 +88,8 @@ class TimeTracer {
         const bool is_time = axis != axes.end() && axis->second == std::ssize(type.shape);
         type.shape.push_back(is_time            ? length
                              : dimension.extent ? *dimension.extent
-                                                : free_extent(dimension));
+                                                : free_extent(dimension, {static_cast<int>(i),
+                                                                          std::ssize(type.shape)}));
       }
       b_.check(type.present());
       input.lowered = b_.graph().add_input(type);
@@ -107,6 +113,7 @@ class TimeTracer {
       return trace_.spec.model.inputs[pair.input].name;
     };
     std::ranges::sort(trace_.spec.pairs, {}, name_of_state);
+    trace_.spec.pins_free_axes = lengths_.pinned_by.upper_bound(0) != lengths_.pinned_by.end();
     return std::move(trace_);
   }
 
@@ -167,8 +174,11 @@ class TimeTracer {
       throw NotStreamable{node.label +
                           " has a shape or a branch that depends on an input's values"};
     } catch (const Error& error) {
-      // At this length, only a tensor with time on two axes is over the limit.
-      if (error.code() != ErrorCode::kLimitExceeded) throw;
+      // At this length and a small batch, only a tensor with time on two axes is over the limit.
+      const auto is_large = [](Index extent) { return extent > 2; };
+      if (error.code() != ErrorCode::kLimitExceeded ||
+          std::ranges::any_of(std::span(lengths_.present()).subspan(1), is_large))
+        throw;
       throw NotStreamable{node.label +
                           " combines different times, in a tensor that outgrows the sequence"};
     }
@@ -201,6 +211,8 @@ class TimeTracer {
     if (has_states_) note_memory(traced, verdict);
     if (verdict.rule && !has_states_) install(verdict, node, rewritten);
     trace_.is_recurrent |= verdict.is_recurrent;
+    for (const TimeRole& role : verdict.outputs)
+      trace_.stride = std::lcm(trace_.stride, role.stride);
     const auto may_vary = [](const ir::Node& own) {
       return own.as<ops::Primitive>() != nullptr && !own.as<ops::Primitive>()->is_foldable();
     };
@@ -319,9 +331,9 @@ class TimeTracer {
 
 }  // namespace
 
-TimeTrace trace_time(const ir::Model& model, const TimeAxes& axes, Index batch,
+TimeTrace trace_time(const ir::Model& model, const TimeAxes& axes, const Shape& extents,
                      const StatePairs& states, const ops::Target& target) {
-  return TimeTracer(model, axes, batch, states, target).run();
+  return TimeTracer(model, axes, extents, states, target).run();
 }
 
 }  // namespace rondel::runtime

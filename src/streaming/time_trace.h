@@ -22,11 +22,14 @@ struct TimeTrace {
   bool has_exposed_context = false;
   std::string hidden_memory{};
   std::string hidden_recurrence{};
+  Index stride = 1;  // A chunk that is a multiple of this leaves no window half filled.
 };
 
-// With no axes, time is taken to be the one step of any forward layer that has just one. Free
-// extents on other axes are taken to be `batch`. Throws Error if the model takes no such long call.
-[[nodiscard]] TimeTrace trace_time(const ir::Model& model, const TimeAxes& axes, Index batch,
-                                   const StatePairs& states, const ops::Target& target);
+// With no axes, time is taken to be the one step of any forward layer that has just one. The
+// other free axes take `extents` in turn, and then its last again. Throws Error if the model takes
+// no such long call.
+[[nodiscard]] TimeTrace trace_time(const ir::Model& model, const TimeAxes& axes,
+                                   const Shape& extents, const StatePairs& states,
+                                   const ops::Target& target);
 
 }  // namespace rondel::runtime

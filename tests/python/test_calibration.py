@@ -204,3 +204,15 @@ def test_public_models_keep_the_error_on_inputs_that_were_not_seen(shared_models
         return session.stream(states=about["states"]).push_many(frames).values()
 
     assert error(outputs(model), outputs(folder / "model.onnx")) <= 0.01
+
+
+def test_a_calibration_goes_with_its_weights_and_its_file():
+    net, y = tagger()
+    session = rondel.Session(calibrate(as_bytes(net, y), [net.feeds], 0.5))
+    assert session.fingerprint == rondel.Session(session.to_onnx()).fingerprint
+    plain = rondel.Session(as_bytes(net, y))
+    doubled = {name: 2 * weight for name, weight in plain.get_weights().items()}
+    for own in (session, plain):
+        own.set_weights(doubled)
+    assert error(session.run(None, net.feeds), plain.run(None, net.feeds)) == 0
+    assert rondel.Session(session.to_onnx()).metadata().properties == {}

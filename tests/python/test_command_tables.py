@@ -303,3 +303,28 @@ def test_a_public_forecaster_gives_what_a_call_on_each_window_gives(run, shared_
         got = run(model, f"--input input_layer={flags}")["output_0"]
         np.testing.assert_allclose(got[:, 0], expected, rtol=1e-5)
     assert "give --frame 30 --hop 1" in run(model, "--input input_layer=a.csv --stream")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("id,date,v\n1,2026-01-03,3\n2,2026-01-02,2\n3,2026-01-01,1\n", "runs backwards"),
+        ("day,month,year,v\n2,1,2026,3\n1,1,2026,2\n31,12,2025,1\n", "runs backwards"),
+        ("date,v\n2026-01-02,2\n2026-01-01,1\n2026-01-04,4\n2026-01-03,3\n", "on line 3: sort"),
+        ("100,1.5\n160,2.5\n220,3.5\n900,4.5\n", "could be a time or values"),
+        ("2020,2021\n1.5,2.5\n4.5,0.5\n", "line 1 could be values"),
+    ],
+)
+def test_rows_out_of_order_and_hidden_labels_are_doubts(run, text, cause):
+    assert cause in run(BATCHED, "--input x=a.csv", {"a.csv": text})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,date,v\n9,2026-01-01,1\n8,2026-01-02,2\n7,2026-01-03,3\n",
+        "time,v\n2026-10-25 02:30,1\n2026-10-25 02:00,2\n2026-10-25 02:30,3\n",
+    ],
+)
+def test_falling_ids_and_a_clock_that_is_put_back_are_in_order(run, text):
+    assert run(BATCHED, "--input x=a.csv", {"a.csv": text})["y"].ravel().tolist() == [1, 2, 3]

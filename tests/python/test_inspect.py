@@ -54,7 +54,8 @@ def test_every_public_model_is_explained_and_drawn_the_same_each_time(
     shared_models, name, tmp_path
 ):
     folder = shared_models / name
-    first, second = (inspect(folder / "model.onnx", "--dot", tmp_path / n) for n in "ab")
+    flags = "--strategy=serial", "--dot"  # The other strategies go by a measurement of the machine.
+    first, second = (inspect(folder / "model.onnx", *flags, tmp_path / n) for n in "ab")
     assert first == second
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     assert "net 0: the model" in first

@@ -121,3 +121,24 @@ def test_external_data_in_the_hugging_face_cache(tmp_path, location, target, is_
     else:
         with pytest.raises(rondel.Error, match="within the model's folder"):
             rondel.Session(snapshot / "model.onnx")
+
+
+@pytest.mark.parametrize("rows", [3, 6001])
+@pytest.mark.parametrize(
+    ("code", "low"), [(onnx.TensorProto.INT4, -8), (onnx.TensorProto.UINT4, 0)]
+)
+def test_four_bit_weights_are_dequantised_and_saved_as_they_came(code, low, rows):
+    net = Net()
+    levels = net.rng.integers(low, low + 16, (rows, 7))
+    scales = net.random(7)
+    weights = net.op("DequantizeLinear", "levels", scales, axis=1)
+    stored = levels.astype(onnx.helper.tensor_dtype_to_np_dtype(code))
+    net.initializers.append(onnx.numpy_helper.from_array(stored, "levels"))
+    model = net.model(net.op("Add", weights, net.feed(np.zeros(1, np.float32))))
+    session = rondel.Session(model.SerializeToString())
+    np.testing.assert_array_equal(session.run(None, net.feeds)[0], np.float32(levels) * scales)
+    assert session.trainable_weights() == []
+    assert onnx.load_from_string(session.to_onnx()) == model
+    net.op("QuantizeLinear", weights, scales, "levels")
+    with pytest.raises(rondel.Error, match="may only be the weights of DequantizeLinear"):
+        rondel.Session(net.model(weights).SerializeToString())

@@ -222,3 +222,10 @@ def test_the_example_fine_tunes_the_demo(root, tmp_path):
     before, after = map(float, re.findall(r"loss ([\d.]+)", printed))
     assert after < before / 4
     assert float(printed.split("differs by")[1]) < 1e-4
+
+
+def test_saving_over_a_private_file_keeps_it_private(morse_model, tmp_path):
+    path = tmp_path / "model.onnx"
+    path.touch(0o600)
+    rondel.Session(morse_model).save(path)
+    assert (path.stat().st_mode & 0o777, path.read_bytes()) == (0o600, morse_model.read_bytes())

@@ -148,13 +148,17 @@ void check_for_a_hidden_time(const std::vector<double>& values, const ColumnChoi
   if (!hints.widths || !hints.columns.empty() || takes_width(hints, std::ssize(choice.values)) ||
       columns < 2 || values.size() < 3 * columns || std::ranges::any_of(choice.times, is_dated))
     return;
-  // Times that were rounded, or taken from a clock, are not quite evenly spaced.
+  // Times have gaps, and those from a clock are not quite evenly spaced. Three values often rise by
+  // chance, so then they must be even.
   const double step = values[columns] - values[0];
+  const bool is_short = values.size() < 4 * columns;
   for (std::size_t at = columns; at < values.size(); at += columns) {
-    if (!(std::abs(values[at] - values[at - columns] - step) < step / 4)) return;
+    const double rise = values[at] - values[at - columns];
+    if (!(rise > 0) || (is_short && !(std::abs(rise - step) < step / 4))) return;
   }
   refuse_input(
-      "column {} rises evenly, so it could be a time or values: name the values with --columns",
+      "column {} rises in every row, so it could be a time or values: name the values with "
+      "--columns",
       choice.values[0].label());
 }
 

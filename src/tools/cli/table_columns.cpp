@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 #include <utility>
@@ -176,35 +177,68 @@ class ColumnChooser {
     }
   }
 
-  // Whether time falls and never rises. It is empty if the dates cannot be read in this way.
-  [[nodiscard]] std::optional<bool> runs_backwards(const std::vector<std::size_t>& clocks,
-                                                   bool day_first) const {
+  struct Order {
+    std::size_t rises = 0;
+    std::vector<std::size_t> falls;  // The steps that are earlier than the one before.
+  };
+
+  // It is empty if the dates cannot be read in this way.
+  [[nodiscard]] std::optional<Order> order_of(const std::vector<std::size_t>& clocks,
+                                              bool day_first) const {
+    Order order;
     std::vector<double> before;
-    bool falls = false;
-    for (const Row* row : steps_) {
+    for (std::size_t step = 0; step < steps_.size(); ++step) {
       std::vector<double> own;
       for (const std::size_t position : clocks) {
-        const std::vector<double> part = time_order_of(grid_.at(*row, position), day_first);
+        const std::vector<double> part =
+            time_order_of(grid_.at(*steps_[step], position), day_first);
         if (part.empty()) return std::nullopt;
         own.insert(own.end(), part.begin(), part.end());
       }
-      if (row != steps_[0] && own > before) return false;
-      falls |= own < before;
+      if (step > 0 && own > before) ++order.rises;
+      if (own < before) order.falls.push_back(step);
       before = std::move(own);
     }
-    return falls;
+    return order;
   }
 
-  void check_order(const std::vector<std::size_t>& clocks) const {
+  // The columns that say the most about time, with the largest unit first. Ids say the least.
+  [[nodiscard]] std::vector<std::size_t> best_clocks(std::vector<std::size_t> clocks) const {
+    constexpr std::array kUnits{"year", "month", "day", "hour", "minute", "second"};
+    const auto unit_of = [&](std::size_t position) {
+      const std::string name(name_in(names_, position));
+      const auto is_it = [&](const char* unit) { return strcasecmp(name.c_str(), unit) == 0; };
+      return std::ranges::find_if(kUnits, is_it) - kUnits.begin();
+    };
+    const auto is_no_date = [&](std::size_t at) { return !is_time(grid_.at(*steps_[0], at)); };
+    if (!std::ranges::all_of(clocks, is_no_date)) std::erase_if(clocks, is_no_date);
+    std::ranges::stable_sort(clocks, {}, unit_of);
+    return clocks;
+  }
+
+  // A few falls are in order: clocks are put back, and hours start again each day.
+  void check_order(std::vector<std::size_t> clocks) const {
     if (clocks.empty() || steps_.size() < 3) return;
-    if (!runs_backwards(clocks, true).value_or(false) &&
-        !runs_backwards(clocks, false).value_or(false))
-      return;
+    clocks = best_clocks(std::move(clocks));
+    std::optional<Order> chosen;
+    for (const bool day_first : {true, false}) {
+      std::optional<Order> order = order_of(clocks, day_first);
+      if (!order) continue;
+      const bool is_backwards = order->rises == 0 && !order->falls.empty();
+      if (!chosen || is_backwards || order->falls.size() < chosen->falls.size())
+        chosen = std::move(order);
+      if (is_backwards) break;
+    }
+    if (!chosen || chosen->falls.empty()) return;
+    const std::size_t falls = chosen->falls.size();
+    if (chosen->rises > 0 && (falls < 2 || 4 * falls <= steps_.size())) return;
+    const Row& earlier = *steps_[chosen->falls[0] - 1];
+    const Row& later = *steps_[chosen->falls[0]];
     refuse_input(
         "time runs backwards, from {:?} on line {} to {:?} on line {}: sort the rows with the "
         "oldest first",
-        grid_.at(*steps_[0], clocks[0]).substr(0, 40), steps_[0]->line,
-        grid_.at(*steps_.back(), clocks[0]).substr(0, 40), steps_.back()->line);
+        grid_.at(earlier, clocks[0]).substr(0, 40), earlier.line,
+        grid_.at(later, clocks[0]).substr(0, 40), later.line);
   }
 
   const CellGrid& grid_;

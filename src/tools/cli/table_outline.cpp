@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 #include <string>
 
@@ -56,9 +57,10 @@ class Outliner {
   }
 
   // Whether the cells from `start` on are 0, 1, 2 and so on, as pandas names columns by default.
-  [[nodiscard]] bool counts_columns(const Row& row, std::size_t start) const {
+  [[nodiscard]] bool counts_columns(const Row& row, std::size_t start, int from = 0) const {
     std::size_t column = start;
-    while (grid_.at(row, column) == std::to_string(column - start)) ++column;
+    while (grid_.at(row, column) == std::to_string(from + static_cast<int>(column - start)))
+      ++column;
     return column > start &&
            column - start + (start > 0 && !grid_.at(row, 0).empty()) == row.filled;
   }
@@ -139,12 +141,21 @@ class Outliner {
 
   void check_first_step(const std::vector<const Row*>& steps) const {
     const Row& first = *steps[0];
-    if (steps.size() < 2 || !counts_columns(first, 0)) return;
-    // Many signals start at 0, so a lone 0 is in doubt only if it is written unlike all the rest.
-    const auto is_a_fraction = [&](const Row* row) {
-      return grid_.at(*row, 0).find_first_of(".,") != std::string_view::npos;
+    if (steps.size() < 2) return;
+    // Many signals start at 0 or at 1,2,3, so those are in doubt only if written unlike the rest.
+    const auto has_only_fractions = [&](const Row* row) {
+      for (std::size_t column = 0; column < first.filled; ++column) {
+        if (grid_.at(*row, column).find_first_of(".,") == std::string_view::npos) return false;
+      }
+      return true;
     };
-    if (first.filled == 1 && !std::all_of(steps.begin() + 1, steps.end(), is_a_fraction)) return;
+    const bool is_from_zero = counts_columns(first, 0);
+    const double start = number_in(grid_.at(first, 0)).value_or(0);
+    const bool counts = is_from_zero || (first.filled > 1 && std::abs(start) < 1e9 &&
+                                         counts_columns(first, 0, static_cast<int>(start)));
+    const bool is_usual = is_from_zero && first.filled > 1;
+    if (!is_usual && !(counts && std::all_of(steps.begin() + 1, steps.end(), has_only_fractions)))
+      return;
     refuse_input(
         "line {} could be values or the numbers of the columns: give --skip-lines {} or "
         "--skip-lines {}",

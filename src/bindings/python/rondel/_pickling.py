@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,13 @@ def reduce(
     if isinstance(source, bytes):
         return reopen, (source, None, options, fingerprint)
     try:
-        return reopen, (source.read_bytes(), str(source), options, fingerprint)
+        model = source.read_bytes()
     except OSError as error:
         raise Error(f"cannot pickle the session without its file: {error}") from error
+    arguments = (model, str(source), options, fingerprint)
+    if fingerprint != zlib.crc32(model) | len(model) % 2**32 << 32:
+        reopen(*arguments)  # It has external weights, or else this says that it has changed.
+    return reopen, arguments
 
 
 def reopen(model: bytes, path: str | None, options: dict[str, Any], fingerprint: int) -> Session:
@@ -44,5 +49,5 @@ def reopen(model: bytes, path: str | None, options: dict[str, Any], fingerprint:
             raise
         session = Session(path, **options)  # Its weights may be in files beside it.
     if session.fingerprint != fingerprint:
-        raise Error(f"the model {path!r} has changed since the pickled session was made")
+        raise Error(f"the model {path!r} has changed since the session was made")
     return session
