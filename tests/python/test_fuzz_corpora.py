@@ -13,7 +13,7 @@ FUZZ = ROOT / "tests" / "fuzz"
     "target", sorted(p.name.removesuffix("_target.cpp") for p in FUZZ.glob("*_target.cpp"))
 )
 def test_corpus(target, build_folder):
-    if target == "wire" and not (build_folder / "src" / "serve").exists():
+    if target == "wire" and not (build_folder / "src" / "tools" / "serve").exists():
         pytest.skip("rondel was built without serving")
     files = sorted((FUZZ / "corpus" / target).iterdir())
     done = subprocess.run(
