@@ -79,7 +79,7 @@ std::optional<double> number_in(std::string_view cell) {
   if (cell.ends_with(',')) return std::nullopt;
   std::string text(cell);
   std::ranges::replace(text, ',', '.');
-  if (text.starts_with("\u2212")) text.replace(0, 3, "-");
+  if (text.starts_with("\u2212")) text.erase(0, 2).front() = '-';  // The minus sign has 3 bytes.
   const std::size_t start = text.starts_with('+') && !text.starts_with("+-") ? 1 : 0;
   double value = 0;
   const char* end = text.data() + text.size();
