@@ -272,6 +272,19 @@ const char* name_of_overlap(const ir::StepNet& net) {
                                                                  : "wavefront";
 }
 
+// Branches do not reuse each other's memory, so between them they may need every temporary at once.
+bool has_room_for_branches(const FlatNet& flat) {
+  constexpr Index kLittleBytes = Index{16} << 20;
+  Index total = 0;
+  Index largest = 0;
+  for (const Buffer& buffer : flat.buffers) {
+    if (buffer.kind != Buffer::Kind::kTemporary) continue;
+    total += buffer.row_bytes;
+    largest = std::max(largest, buffer.row_bytes);
+  }
+  return total <= std::max(kLittleBytes, 8 * largest);
+}
+
 Arrangement choose(const Estimator& estimator, const FlatNet& flat, const ir::StepNet& net,
                    int threads, const Preferences& asked) {
   const auto explained = [](Arrangement choice, const char* name, std::string_view why) {
@@ -300,8 +313,8 @@ Arrangement choose(const Estimator& estimator, const FlatNet& flat, const ir::St
       "the estimates are {:.1f} us for {}, {:.1f} us sharded and {:.1f} us on one thread",
       side_by_side.estimate_ns / 1e3, overlapped, sharded_ns / 1e3, estimator.sharded_ns(1) / 1e3);
   // Branches cannot share memory as one chain does, so they must promise a clear gain.
-  const bool overlaps =
-      side_by_side.seats > 1 && side_by_side.estimate_ns < sharded_ns * (net.steps > 1 ? 1 : 0.8);
+  const bool overlaps = (net.steps > 1 || has_room_for_branches(flat)) && side_by_side.seats > 1 &&
+                        side_by_side.estimate_ns < sharded_ns * (net.steps > 1 ? 1 : 0.8);
   if (overlaps) return explained(std::move(side_by_side), overlapped, estimates);
   Arrangement shared = estimator.sharded(threads);
   const char* name = name_of_sharing(flat, shared);

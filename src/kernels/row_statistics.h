@@ -12,6 +12,7 @@ class RowStatistics {
  public:
   [[gnu::flatten]] static void softmax(bool logarithm, In x, Out y, Index rows,
                                        Index columns) noexcept {
+    if (columns <= kMaxShortRow) return softmax_of_short_rows(logarithm, x, y, rows, columns);
     for (Index row = 0; row < rows; ++row) {
       const float* from = x.data + row * x.stride;
       float* to = y.data + row * y.stride;
@@ -52,6 +53,38 @@ class RowStatistics {
 
  private:
   using Vec = typename V::Vec;
+  static constexpr Index kMaxShortRow = 4;
+
+  // Each lane has a row of its own.
+  static void softmax_of_short_rows(bool logarithm, In x, Out y, Index rows,
+                                    Index columns) noexcept {
+    float block[kMaxShortRow][V::kLanes] = {};
+    float others[V::kLanes];  // The sum of all weights but one of those that are 1.
+    for (Index first = 0; first < rows; first += V::kLanes) {
+      const Index count = rows - first < V::kLanes ? rows - first : V::kLanes;
+      for (Index c = 0; c < columns; ++c) {
+        for (Index r = 0; r < count; ++r) block[c][r] = x.data[(first + r) * x.stride + c];
+      }
+      Vec peak = V::load(block[0]);
+      for (Index c = 1; c < columns; ++c) peak = V::at_least(peak, V::load(block[c]));
+      Vec below = V::splat(0);
+      Vec level = V::splat(-1);
+      for (Index c = 0; c < columns; ++c) {
+        const Vec shifted = V::load(block[c]) - peak;
+        const Vec weight = VectorMath<V>::exp(shifted);
+        below = below + V::if_less(shifted, V::splat(0), weight, V::splat(0));
+        level = level + V::if_less(shifted, V::splat(0), V::splat(0), weight);
+        V::store(block[c], logarithm ? shifted : weight);
+      }
+      V::store(others, below + level);
+      for (Index r = 0; r < count; ++r) {
+        float* to = y.data + (first + r) * y.stride;
+        const float term = logarithm ? __builtin_log1pf(others[r]) : 1 / (1 + others[r]);
+        for (Index c = 0; c < columns; ++c)
+          to[c] = logarithm ? block[c][r] - term : block[c][r] * term;
+      }
+    }
+  }
 
   // Combines f(x) lane by lane, in four chains to hide the latency.
   template <class F, class Combine>

@@ -52,9 +52,10 @@ class MatMulKernel {
     }
     kernel.packed_inputs = weights_.packed_bit() | bias_.packed_bit();
     Index lanes_a_row = (depth_ + 4) * round_up(columns_, kernels_->panel());
-    // Only for constant weights, whose columns cannot be a length that differs between calls.
+    // Not where the columns could be a length that differs between calls.
     const float* weights = weights_.constant_floats();
-    if (weights != nullptr && columns_ <= kernels::kMaxDotColumns &&
+    const bool is_fed_column = node.constant(1) == nullptr && columns_ == 1;
+    if ((is_fed_column || (weights != nullptr && columns_ <= kernels::kMaxDotColumns)) &&
         depth_ <= kernels::kMaxDotDepth) {
       gemm_ = kernels_->gemm_dots;
       lanes_a_row = (depth_ + 8 * kernels_->lanes) * columns_;

@@ -63,6 +63,8 @@ class Trial {
     const std::vector<Tensor> whole = push(whole_state, {0, kPieces * piece});
     std::vector<std::vector<Tensor>> pieces;
     for (Index i = 0; i < kPieces; ++i) pieces.push_back(push(state, {i * piece, (i + 1) * piece}));
+    // An axis that the states follow is the batch.
+    if (*state.types() != *whole_state.types()) return std::nullopt;
     for (const int output : spec_.visible_outputs) {
       const Shape& all = whole[output].shape();
       const Shape& last = pieces.back()[output].shape();

@@ -77,6 +77,7 @@ def test_the_choice_is_saved_and_other_runtimes_pass_over_it(tmp_path):
     assert saved.graph == original.graph
     assert {entry.key: entry.value for entry in saved.metadata_props} == {
         "author": "someone",
+        "rondel.calibrated_error": "0.5",
         "rondel.precision:head": "int8",
         "rondel.precision:layer": "int8",
         "rondel.recurrent_precision:layer": "int8",
@@ -118,7 +119,10 @@ def test_what_no_sample_can_bound_stays_in_float32(capsys):
         branches[side] = inner.graph(inner.op("MatMul", x, net.random(256, 256), name=side))
     y = net.op("If", net.feed(True), **branches)
     model = calibrate(as_bytes(net, y), [net.feeds], 0.5)
-    assert model.metadata().properties == {"rondel.precision:then_branch": "int8"}
+    assert model.metadata().properties == {
+        "rondel.calibrated_error": "0.5",
+        "rondel.precision:then_branch": "int8",
+    }
 
 
 @pytest.mark.parametrize("form", ["calls", "frames", "stacked", "recorded"])

@@ -1,5 +1,6 @@
 """One plan serves many lengths, and a model streams only if every length allows it."""
 
+import re
 import subprocess
 import sys
 
@@ -261,3 +262,14 @@ def test_a_state_may_grow_from_push_to_push():
         assert_close(stream.push({x: row})[y], total)
         snapshot, stream = stream.snapshot(), session.stream({past: present})
         stream.restore(snapshot)
+
+
+def test_branches_do_not_run_side_by_side_at_any_cost_in_memory(tmp_path):
+    net = Net()
+    y = net.parameter(shape=[1000, 1000])
+    for _ in range(30):
+        y = net.op("Add", net.op("CumSum", y, ints(0)), net.op("CumSum", y, ints(1)))
+    onnx.save(net.model(y), tmp_path / "model.onnx")
+    command = ["rondel", "inspect", tmp_path / "model.onnx", "--threads=2"]
+    needed = re.search(r"memory: (\d+) bytes", subprocess.check_output(command, text=True))
+    assert int(needed[1]) < 8 * 4_000_000

@@ -126,3 +126,9 @@ def test_fed_filters_of_any_width_stream():
     stream = session.stream(time_axes={"x": 2})
     pieces = [stream.push({"x": chunk, "k": k})["y"] for chunk in np.split(x, [5, 6], 2)]
     assert_close(np.concatenate(pieces, 2), session.run(None, {"x": x, "k": k})[0])
+
+
+@pytest.mark.parametrize("steps", ["1", "T"])
+def test_a_free_batch_is_not_taken_for_time(steps):
+    inputs, outputs = f"float[{steps}, B, 2] x, float[1, B, 2] s", "float[] y, float[1, B, 2] next"
+    assert session_of(inputs, outputs, gru("x", "s", "y", "next")).stream().states == {"s": "next"}
