@@ -76,7 +76,7 @@ def build(sanitizer: str) -> Path:
         setup = ["meson", "setup", *options.split(), "-Dcpp_args=-Og -g1", str(folder), str(COPY)]
         subprocess.run(setup, check=True, stdout=subprocess.DEVNULL)
     subprocess.run(["ninja", "--quiet", "-C", folder, "src/tools/cli/rondel"], check=True)
-    return folder / "src" / "cli" / "rondel"
+    return folder / "src" / "tools" / "cli" / "rondel"
 
 
 def stress(command: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
