@@ -21,7 +21,7 @@ GROUPS = {
     r"session|bindings/c)/|/libkernels\.a|^cuda/",
     "server": r"^src/(net|protocol|remote|tools/serve)/|/rondel-serve",
     "command": r"^src/tools/(cli|stress)/",
-    "tests": r"^tests/(cuda/|rondel_tests)",
+    "tests": r"^tests/(cuda/|rondel_tests|kernel_tests)",
 }
 FLAG = r"-(?:std=|D|I|m|isystem ?)\S+"
 

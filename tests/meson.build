@@ -14,10 +14,6 @@ test(
     'graph/cutting_test.cpp',
     'graph/dependency_graph_test.cpp',
     'graph/test_graphs.cpp',
-    'kernels/emulated.cpp',
-    'kernels/kernels_test.cpp',
-    'kernels/narrow_test.cpp',
-    'kernels/planes_test.cpp',
     'model/backend_test.cpp',
     'model/model_test.cpp',
     'onnx/custom_test.cpp',
@@ -39,6 +35,22 @@ test(
       '-ffp-contract=off',
     ],
     dependencies: [test_deps, cuda_headers, cases_dep],
+    override_options: ['optimization=g'],
+  ),
+  timeout: 600,
+)
+
+# These use no threads and are slow to compile, so they are a program of their own.
+test(
+  'kernels',
+  executable(
+    'kernel_tests',
+    'kernels/emulated.cpp',
+    'kernels/kernels_test.cpp',
+    'kernels/narrow_test.cpp',
+    'kernels/planes_test.cpp',
+    cpp_args: '-ffp-contract=off',
+    dependencies: test_deps,
     override_options: ['optimization=g'],
   ),
   timeout: 600,

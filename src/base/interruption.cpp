@@ -19,8 +19,7 @@ void check_interruption() {
   try {
     innermost_scope->check_();
   } catch (const std::exception&) {
-    throw Interrupted{
-        std::current_exception()};  // NOLINT(hicpp-exception-baseclass): see its comment.
+    throw Interrupted{std::current_exception()};
   }
 }
 

@@ -260,11 +260,12 @@ Program NetCompiler::bind(const Binding& binding) const {
     // With one length, that keeps the layout at what the longest call so far has needed.
     const bool grows = std::has_single_bit(changed);
     layout = lay_out(scheduled, *ops, binding, spare, grows ? &layout->sizes : nullptr);
-    if (layout->memory.arena_bytes > target_.limits.max_memory_bytes / 16)
-      return {prototype->scheduled, lay_out(scheduled, *ops, binding, 1, nullptr), std::move(ops),
-              steps};
-    lock = mutex_.lock_or_reset(prototypes_);
-    prototype->roomy_layout = layout;
+    if (layout->memory.arena_bytes > target_.limits.max_memory_bytes / 16) {
+      layout = lay_out(scheduled, *ops, binding, 1, nullptr);
+    } else {
+      lock = mutex_.lock_or_reset(prototypes_);
+      prototype->roomy_layout = layout;
+    }
   }
   return {prototype->scheduled, std::move(layout), std::move(ops), steps};
 }

@@ -19,8 +19,8 @@ using SymbolSet = std::uint64_t;
 // a plan serves the calls that pass its guards. The Lengths must outlive the Dim.
 class Dim {
  public:
-  constexpr Dim(Index value = 0) noexcept
-      : present_(value) {}  // NOLINT(google-explicit-constructor): a number is a Dim.
+  // NOLINTNEXTLINE(google-explicit-constructor): a number is a Dim.
+  constexpr Dim(Index value = 0) noexcept : present_(value) {}
 
   // The value in the call that is being planned. Use it only for messages and estimates.
   [[nodiscard]] Index present() const noexcept { return present_; }
@@ -69,8 +69,8 @@ class Dim {
 struct Dims : std::vector<Dim> {
   using vector::vector;
   Dims() = default;
-  Dims(const Shape& shape)
-      : vector(shape.begin(), shape.end()) {}  // NOLINT(google-explicit-constructor): as for Dim.
+  // NOLINTNEXTLINE(google-explicit-constructor): as for Dim.
+  Dims(const Shape& shape) : vector(shape.begin(), shape.end()) {}
 
   [[nodiscard]] Shape present() const;
   [[nodiscard]] Shape pin() const;
@@ -80,8 +80,8 @@ struct Dims : std::vector<Dim> {
 
 struct SymbolicType {
   SymbolicType(DType element, Dims extents) : dtype(element), shape(std::move(extents)) {}
-  SymbolicType(const TensorType& type)
-      : dtype(type.dtype), shape(type.shape) {}  // NOLINT(google-explicit-constructor): as for Dim.
+  // NOLINTNEXTLINE(google-explicit-constructor): as for Dim.
+  SymbolicType(const TensorType& type) : dtype(type.dtype), shape(type.shape) {}
 
   [[nodiscard]] TensorType present() const { return {dtype, shape.present()}; }
   bool operator==(const SymbolicType&) const = default;
@@ -93,8 +93,8 @@ struct SymbolicType {
 struct SymbolicTypes : std::vector<SymbolicType> {
   SymbolicTypes() = default;
   SymbolicTypes(std::initializer_list<SymbolicType> types) : vector(types) {}
-  SymbolicTypes(const std::vector<TensorType>& types)
-      : vector(types.begin(), types.end()) {}  // NOLINT(google-explicit-constructor): as for Dim.
+  // NOLINTNEXTLINE(google-explicit-constructor): as for Dim.
+  SymbolicTypes(const std::vector<TensorType>& types) : vector(types.begin(), types.end()) {}
 };
 
 // The divisor must be positive.

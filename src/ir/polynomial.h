@@ -16,7 +16,7 @@ struct Term {
   std::array<std::uint8_t, 4> variables{};
   Index factor = 0;
 
-  auto operator<=>(const Term&) const = default;
+  auto operator<=>(const Term&) const = default;  // NOLINT(modernize-use-nullptr): it has no 0.
 };
 
 // Its terms are in falling order, so a constant one is the last. None has a factor of 0.

@@ -130,25 +130,26 @@ Dims Builder::known_dims(ValueId value) {
 void Builder::compute_from_lengths(ValueId value) {
   std::set<ValueId> wanted{value};
   std::vector<ir::Node> needed;
-  for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, [&](ValueId v) { return wanted.contains(v); }))
-      continue;
-    wanted.insert(node->inputs.begin(), node->inputs.end());
-    needed.push_back(std::exchange(*node, {}));
+  for (std::size_t at = graph_.nodes.size(); at-- > 0;) {
+    ir::Node& node = graph_.nodes[at];
+    if (std::ranges::none_of(node.outputs, [&](ValueId v) { return wanted.contains(v); })) continue;
+    wanted.insert(node.inputs.begin(), node.inputs.end());
+    needed.push_back(std::exchange(node, {}));
   }
+  std::ranges::reverse(needed);
   std::erase_if(graph_.nodes, [](const ir::Node& node) { return !node.operation; });
   for (const auto& [input, source] : known_outside_) {
     if (!wanted.contains(input)) continue;
     graph_.values[input].constant = source.first->known(source.second);
     graph_.values[input].dims.clear();
   }
-  for (auto node = needed.rbegin(); node != needed.rend(); ++node) {
-    (void)node->as<Primitive>()->parameters().pin();
-    for (const ValueId output : node->outputs) {
+  for (const ir::Node& node : needed) {
+    (void)node.as<Primitive>()->parameters().pin();
+    for (const ValueId output : node.outputs) {
       (void)std::exchange(graph_.values[output].dims, {}).pin();
       elements_.erase(output);
     }
-    compute(*node);
+    compute(node);
   }
 }
 

@@ -284,10 +284,10 @@ ValueId zeros(Builder& b, DType dtype, Dims shape) {
   return expand(b, b.constant(Tensor::zeros(dtype, {})), std::move(shape));
 }
 
-ValueId rearrange(Builder& b, Values inputs, std::vector<Move> moves, Shape shape) {
+ValueId rearrange(Builder& b, Values inputs, std::vector<Move> moves, const Shape& shape) {
   const DType dtype = b.dtype(inputs[0]);
   for (const ValueId input : inputs) (void)b.shape(input);
-  return b.emit(Rearrange(std::move(moves)), std::move(inputs), {dtype, std::move(shape)});
+  return b.emit(Rearrange(std::move(moves)), std::move(inputs), {dtype, shape});
 }
 
 }  // namespace rondel::ops

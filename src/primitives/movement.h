@@ -67,6 +67,6 @@ ValueId concat(Builder& b, Values parts, Index axis);
 ValueId expand(Builder& b, ValueId x, Dims shape);
 ValueId zeros(Builder& b, DType dtype, Dims shape);
 // A movement that is fixed to these shapes, so it pins the inputs' lengths.
-ValueId rearrange(Builder& b, Values inputs, std::vector<Move> moves, Shape shape);
+ValueId rearrange(Builder& b, Values inputs, std::vector<Move> moves, const Shape& shape);
 
 }  // namespace rondel::ops

@@ -45,7 +45,7 @@ class RandomNumbers final : public Primitive {
       const auto* key = call.in<std::uint64_t>(0, step);
       std::uint64_t state = split_mix(draw.salt + kGoldenGamma);
       state = split_mix(split_mix(state + (draw.ignores_seed ? 0 : key[1])) + key[0]);
-      float* to = call.out<float>(0, step);
+      auto* to = call.out<float>(0, step);
       for (Index i = 0; i < count; i += 2) {
         const auto [first, second] = pair_from(split_mix(state += kGoldenGamma), distribution);
         to[i] = first;
@@ -63,8 +63,9 @@ class RandomNumbers final : public Primitive {
 
 }  // namespace
 
-ValueId random_numbers(Builder& b, Distribution distribution, const Draw& draw, Shape shape) {
-  return b.emit(RandomNumbers(distribution, draw), {draw.key}, {DType::kFloat32, std::move(shape)});
+ValueId random_numbers(Builder& b, Distribution distribution, const Draw& draw,
+                       const Shape& shape) {
+  return b.emit(RandomNumbers(distribution, draw), {draw.key}, {DType::kFloat32, shape});
 }
 
 }  // namespace rondel::ops

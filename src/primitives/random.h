@@ -21,6 +21,6 @@ struct Draw {
 };
 
 // Of float32.
-ValueId random_numbers(Builder& b, Distribution distribution, const Draw& draw, Shape shape);
+ValueId random_numbers(Builder& b, Distribution distribution, const Draw& draw, const Shape& shape);
 
 }  // namespace rondel::ops

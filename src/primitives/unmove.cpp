@@ -50,7 +50,7 @@ bool are_runs_that_tile(const std::vector<ReversedMove>& moves, Index size) {
 
 }  // namespace
 
-ValueId unmove(Builder& b, Values gradients, const std::vector<Move>& moves, Shape shape) {
+ValueId unmove(Builder& b, Values gradients, const std::vector<Move>& moves, const Shape& shape) {
   const Index size = product(shape);
   std::vector<ReversedMove> reversed;
   std::vector<Move> copies;
@@ -64,7 +64,7 @@ ValueId unmove(Builder& b, Values gradients, const std::vector<Move>& moves, Sha
         {move.input, move.extents, move.to, move.to_strides, move.from, move.from_strides});
   }
   if (are_runs_that_tile(reversed, size))
-    return rearrange(b, std::move(gradients), std::move(copies), std::move(shape));
+    return rearrange(b, std::move(gradients), std::move(copies), shape);
   const DType dtype = b.dtype(gradients[0]);
   const OpaquePrimitive primitive = visit_float(dtype, [&]<class T>(T) {
     const auto run = [=](const Call& call, Index step) {
@@ -75,7 +75,7 @@ ValueId unmove(Builder& b, Values gradients, const std::vector<Move>& moves, Sha
     };
     return plain_primitive(run, cost::map_ns(size + 2 * moved));
   });
-  return b.emit(primitive, std::move(gradients), {dtype, std::move(shape)});
+  return b.emit(primitive, std::move(gradients), {dtype, shape});
 }
 
 ValueId without_ends(Builder& b, ValueId gradient, std::span<const Move> moves) {

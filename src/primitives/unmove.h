@@ -7,7 +7,7 @@ namespace rondel::ops {
 
 // Zeros of `shape`, plus what each move finds where it ends in gradients[move.input], added where
 // it starts.
-ValueId unmove(Builder& b, Values gradients, const std::vector<Move>& moves, Shape shape);
+ValueId unmove(Builder& b, Values gradients, const std::vector<Move>& moves, const Shape& shape);
 
 // `gradient` with zeros wherever one of the moves ends.
 ValueId without_ends(Builder& b, ValueId gradient, std::span<const Move> moves);

@@ -38,7 +38,7 @@ class Trial {
 
   // Returns false if there is an input whose values cannot be made up, such as a length.
   bool make_inputs(Index length) {
-    std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): the verdict must not vary.
+    std::minstd_rand random;  // Unseeded, so that the verdict never varies.
     for (std::size_t i = 0; i < spec_.model.inputs.size(); ++i) {
       const TensorInfo& info = spec_.model.inputs[i];
       if (spec_.model.defaults[i] || spec_.named_pairs.contains(info.name)) continue;

@@ -130,6 +130,7 @@ class FlowTracer {
   void add_branches(const ir::OperatorCall& call, const std::vector<int>& inputs,
                     const std::vector<int>& outputs) {
     std::vector<FlowNode> choices;
+    choices.reserve(outputs.size());
     for (const int output : outputs) choices.push_back({FlowKind::kMove, {}, {output}});
     for (const auto& attribute : call.attributes) {
       const auto* branch = std::get_if<ir::Subgraph>(&attribute.second);

@@ -61,7 +61,7 @@ ValueId pack_sequence(Builder& b, ValueId sequence, const TensorInfo& declared) 
   }
   const SequenceLayout layout = SequenceLayout::of(std::move(types));
   const auto write = [layout](const Call& call, Index step) {
-    std::byte* to = call.out<std::byte>(0, step);
+    auto* to = call.out<std::byte>(0, step);
     std::fill_n(to, layout.bytes, std::byte{0});
     std::ranges::copy(std::as_bytes(std::span(layout.header)), to);
     for (int i = 0; i < std::ssize(layout.runs); ++i)

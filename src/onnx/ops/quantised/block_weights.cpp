@@ -47,7 +47,7 @@ std::vector<Index> blocks_of_inputs(const OpContext& op, Index depth, Index bloc
   std::vector<Index> block_of(depth);
   for (Index k = 0; k < depth; ++k) block_of[k] = k / block_size;
   if (!op.has(4)) return block_of;
-  const Shape given = op.known_integers(4);
+  Shape given = op.known_integers(4);
   const Index blocks = ceil_div(depth, block_size);
   if (std::ssize(given) < depth ||
       std::ranges::any_of(given, [&](Index block) { return block < 0 || block >= blocks; })) {
