@@ -49,6 +49,7 @@ test(
     'kernels/kernels_test.cpp',
     'kernels/narrow_test.cpp',
     'kernels/planes_test.cpp',
+    'session/kernel_tables_test.cpp',
     cpp_args: '-ffp-contract=off',
     dependencies: test_deps,
     override_options: ['optimization=g'],
