@@ -87,6 +87,8 @@ def run(*command: str | Path) -> str:
 
 
 def make_archive(installed: Path, libraries: Path, licences: Path, archive: Path) -> None:
+    for modules in installed.glob("lib/python3*"):  # Those belong in the wheel alone.
+        shutil.rmtree(modules)
     programs = [*installed.glob("bin/*"), *installed.glob("lib/*.so*")]
     private = shutil.copytree(libraries, installed / "lib" / "rondel")
     renamed = {stem_of(library.name): library.name for library in private.iterdir()}
