@@ -378,12 +378,18 @@ void GrpcServer::Listener::post(std::function<void()> work) {
 void GrpcServer::Listener::work() {
   void* tag = nullptr;
   bool succeeded = false;
+  const auto run_event = [&] {
+    // The queue already orders this after post(), but inside gRPC, where ThreadSanitizer cannot
+    // see.
+    { const std::lock_guard lock(mutex_); }
+    (*std::unique_ptr<Event>(static_cast<Event*>(tag)))(succeeded);
+  };
   Clock::time_point next_sweep;
   while (!has_stopped_ || is_awaiting_ || !calls_.empty()) {
     const auto patience = calls_.empty() ? std::chrono::hours(1) : kCallSweepPeriod;
     if (queue_->AsyncNext(&tag, &succeeded, std::chrono::system_clock::now() + patience) ==
         grpc::CompletionQueue::GOT_EVENT) {
-      (*std::unique_ptr<Event>(static_cast<Event*>(tag)))(succeeded);
+      run_event();
     }
     if (const Clock::time_point now = Clock::now(); now >= next_sweep) {
       for (const auto& call : calls_) call->check_deadline(now);
@@ -391,8 +397,7 @@ void GrpcServer::Listener::work() {
     }
   }
   queue_->Shutdown();
-  while (queue_->Next(&tag, &succeeded))
-    (*std::unique_ptr<Event>(static_cast<Event*>(tag)))(succeeded);
+  while (queue_->Next(&tag, &succeeded)) run_event();
 }
 
 GrpcServer::GrpcServer(Service& service, std::uint16_t port)
