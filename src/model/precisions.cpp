@@ -62,6 +62,12 @@ void store_precisions(ModelMetadata& metadata, std::string_view node_name,
     metadata.properties.erase(stored.key(node_name));
     if (!precision.empty()) metadata.properties.emplace(stored.key(node_name), precision);
   }
+  const auto is_in_use = [&](const StoredField& stored) {
+    const auto first = metadata.properties.lower_bound(stored.key(""));
+    return first != metadata.properties.end() && first->first.starts_with(stored.prefix);
+  };
+  if (std::ranges::none_of(kStoredFields, is_in_use))
+    metadata.properties.erase(kCalibratedErrorKey);
 }
 
 }  // namespace rondel::model
