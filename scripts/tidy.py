@@ -14,16 +14,26 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 # nanobind is not ours, and the AVX-512 kernels are the same source as the AVX2 ones.
-LEFT_OUT = r"/(nanobind|kernels_avx512)-"
-# The largest first. A program can be in a group only if it has the group's one main().
+LEFT_OUT = r"(/nanobind|kernels_avx512)-"
+# The largest first.
 GROUPS = {
     "library": r"^src/(base|sched|graph|ir|primitives|onnx|passes|autodiff|model|streaming|compile|"
     r"session|bindings/c)/|/libkernels\.a|^cuda/",
     "server": r"^src/(net|protocol|remote|tools/serve)/|/rondel-serve",
     "command": r"^src/tools/(cli|stress)/",
     "tests": r"^tests/(cuda/|rondel_tests|kernel_tests)",
+    "bindings": r"^src/bindings/",
+    "benchmarks": r"^bench/",
+    "programs": r"^(examples|tests)/",
 }
+# Each program of a group gets its own names for these.
+ENTRY_POINTS = ["main", "LLVMFuzzerTestOneInput"]
 FLAG = r"-(?:std=|D|I|m|isystem ?)\S+"
+
+
+def inclusion(file: str, number: int) -> str:
+    renames = [f"#undef {name}\n#define {name} {name}_{number}\n" for name in ENTRY_POINTS]
+    return "".join(renames) + f'#include "{file}"\n'
 
 
 def commands_for(build: Path, wanted: str) -> list[list[str]]:
@@ -38,7 +48,7 @@ def commands_for(build: Path, wanted: str) -> list[list[str]]:
         if not units:
             continue
         source = build / f"tidy-{name}.cpp"
-        source.write_text("".join(f'#include "{unit["file"]}"\n' for unit in units))
+        source.write_text("".join(inclusion(unit["file"], i) for i, unit in enumerate(units)))
         words = " ".join(word for unit in units for word in shlex.split(unit["command"]))
         flags = dict.fromkeys(flag.replace(" ", "") for flag in re.findall(f" ({FLAG})", words))
         commands.append(["clang-tidy", "--quiet", source.name, "--", *flags])
