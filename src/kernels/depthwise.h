@@ -18,10 +18,12 @@ class DepthwiseKernel {
   using Vec = typename V::Vec;
   static constexpr Index kLanes = V::kLanes;
 
-  // Either shape of tile has eight sums, which hides the latency of their additions.
+  // Except on a narrow plane, a tile has eight sums, which hides the latency of their additions.
   template <int kTaps, int kStride>
   static void plane(const Depthwise& d) noexcept {
     Index row = 0;
+    for (; d.across.output <= kLanes && row < d.down.output; row += 4)
+      tile<kTaps, kStride, 4, 1, true>(d, row, 0);
     for (; row + 2 < d.down.output; row += 4) band<kTaps, kStride, 4, 2>(d, row);
     if (row < d.down.output) band<kTaps, kStride, 2, 4>(d, row);
   }

@@ -62,8 +62,21 @@ struct Gemm {
   // call.
   bool backwards = false;
   const RowPlace* places = nullptr;  // If set, one for each row, in place of the strides.
+  // Set only for weights that are not packed. One of the two is then 1.
+  Index depth_stride = 0;
+  Index column_stride = 0;
 };
 using GemmFunction = void (*)(const Gemm&) noexcept;
+
+// c = a · b, on dense matrices.
+struct Float64Gemm {
+  const double* a = nullptr;
+  const double* b = nullptr;
+  double* c = nullptr;
+  Index rows = 0;
+  Index depth = 0;
+  Index columns = 0;
+};
 
 // A product with so few columns would leave most lanes idle, so it has a kernel whose lanes run
 // along the depth. That sums in another order.
@@ -297,6 +310,8 @@ struct Kernels {
   GemmFunction gemm_int16;
   GemmFunction gemm_int16_vnni;  // Likewise.
   GemmFunction gemm_dots;        // For float weights within kMaxDotColumns and kMaxDotDepth.
+  GemmFunction gemm_unpacked;
+  void (*gemm_float64)(const Float64Gemm&) noexcept;
   void (*cell)(const CellStep&) noexcept;
   // Null unless there is a kernel for that kind and size.
   CellBlockFunction (*cell_block)(CellKind, Index units) noexcept;

@@ -7,6 +7,7 @@
 #include "kernels/dots.h"
 #include "kernels/elementwise.h"
 #include "kernels/float16.h"
+#include "kernels/float64_gemm.h"
 #include "kernels/gemm.h"
 #include "kernels/kernels.h"
 #include "kernels/outer_sum.h"
@@ -16,6 +17,7 @@
 #include "kernels/row_statistics.h"
 #include "kernels/small_cells.h"
 #include "kernels/transpose.h"
+#include "kernels/unpacked_gemm.h"
 #include "kernels/winograd.h"
 
 namespace rondel::kernels {
@@ -35,6 +37,8 @@ constexpr Kernels make_kernels(const char* name, GemmFunction gemm_vnni = nullpt
           .gemm_int16 = RoundedGemmKernel<V, Precision::kInt16>::run,
           .gemm_int16_vnni = gemm_int16_vnni,
           .gemm_dots = DotKernel<V>::run,
+          .gemm_unpacked = UnpackedGemmKernel<V>::run,
+          .gemm_float64 = Float64GemmKernel<V>::run,
           .cell = CellKernel<V>::run,
           .cell_block = SmallCellKernel<V>::find,
           .correlate = CorrelateKernel<V>::run,

@@ -27,22 +27,6 @@ Four load_four(const float* from) noexcept {
 
 void store_four(float* to, Four x) noexcept { std::memcpy(to, &x, sizeof x); }
 
-// Four rows of four columns, each of which is contiguous in the source.
-void transpose_fours(const float* source, const Index* columns, float* to, Index panel) noexcept {
-  const Four a = load_four(source + columns[0]);
-  const Four b = load_four(source + columns[1]);
-  const Four c = load_four(source + columns[2]);
-  const Four d = load_four(source + columns[3]);
-  const Four low_ab = __builtin_shufflevector(a, b, 0, 4, 1, 5);
-  const Four low_cd = __builtin_shufflevector(c, d, 0, 4, 1, 5);
-  const Four high_ab = __builtin_shufflevector(a, b, 2, 6, 3, 7);
-  const Four high_cd = __builtin_shufflevector(c, d, 2, 6, 3, 7);
-  store_four(to, __builtin_shufflevector(low_ab, low_cd, 0, 1, 4, 5));
-  store_four(to + panel, __builtin_shufflevector(low_ab, low_cd, 2, 3, 6, 7));
-  store_four(to + 2 * panel, __builtin_shufflevector(high_ab, high_cd, 0, 1, 4, 5));
-  store_four(to + 3 * panel, __builtin_shufflevector(high_ab, high_cd, 2, 3, 6, 7));
-}
-
 // For whole panels of columns that lie side by side in the source.
 void copy_rows(const float* source, const WeightLayout& layout, Index panel, Range columns,
                float* packed) noexcept {
@@ -61,24 +45,25 @@ void copy_rows(const float* source, const WeightLayout& layout, Index panel, Ran
   }
 }
 
-void pack_panel(const float* source, const WeightLayout& layout, Index panel, Index first,
+void pack_panel(const float* source, const WeightLayout& layout, const Kernels& table, Index first,
                 float* to) noexcept {
+  const Index panel = table.panel();
   std::array<Index, 32> offsets{};
   for (Index i = 0; i < panel; ++i) offsets[i] = layout.column_offset(first + i);
-  const Index used = std::min(panel, layout.columns - first);
-  if (used < panel) std::fill_n(to, layout.depth * panel, 0.0F);
-  const bool transposes = layout.depth_stride == 1 && !layout.has_gates_in_depth;
-  for (Index i = 0; i < used; i += kFour) {
-    const Index count = std::min(kFour, used - i);
-    Index k = 0;
-    if (transposes && count == kFour && *std::min_element(&offsets[i], &offsets[i] + kFour) >= 0) {
-      for (; k + kFour <= layout.depth; k += kFour)
-        transpose_fours(source + k, &offsets[i], to + k * panel + i, panel);
+  if (std::count(offsets.begin(), offsets.begin() + panel, -1) > 0)
+    std::fill_n(to, layout.depth * panel, 0.0F);
+  // Within a vector the columns are evenly spaced, and any padding comes last.
+  for (Index i = 0; i < panel; i += table.lanes) {
+    const Index count = std::find(&offsets[i], &offsets[i] + table.lanes, -1) - &offsets[i];
+    if (count > 0 && layout.depth_stride == 1 && !layout.has_gates_in_depth) {
+      table.transpose(
+          {{source + offsets[i], layout.column_stride}, {to + i, panel}, count, layout.depth});
+      continue;
     }
-    for (; k < layout.depth; ++k) {
+    for (Index k = 0; k < layout.depth && count > 0; ++k) {
       const Index row = layout.row_offset(k);
       for (Index j = i; j < i + count; ++j)
-        to[k * panel + j] = row < 0 || offsets[j] < 0 ? 0.0F : source[row + offsets[j]];
+        to[k * panel + j] = row < 0 ? 0.0F : source[row + offsets[j]];
     }
   }
 }
@@ -115,8 +100,9 @@ Index WeightLayout::row_offset(Index row) const noexcept {
   return has_gates_in_depth ? gate_major(*this, row, depth_stride) : row * depth_stride;
 }
 
-void pack_columns(const float* source, const WeightLayout& layout, Index panel, Range columns,
-                  float* packed) noexcept {
+void pack_columns(const float* source, const WeightLayout& layout, const Kernels& table,
+                  Range columns, float* packed) noexcept {
+  const Index panel = table.panel();
   Index first = columns.begin;
   if (layout.column_stride == 1 && (layout.units == 0 || layout.has_gates_in_depth) &&
       panel % kFour == 0) {
@@ -124,12 +110,12 @@ void pack_columns(const float* source, const WeightLayout& layout, Index panel, 
     copy_rows(source, layout, panel, {columns.begin, first}, packed);
   }
   for (; first < columns.end; first += panel)
-    pack_panel(source, layout, panel, first, packed + first * layout.depth);
+    pack_panel(source, layout, table, first, packed + first * layout.depth);
 }
 
-void pack_weights(const float* source, const WeightLayout& layout, Index panel,
+void pack_weights(const float* source, const WeightLayout& layout, const Kernels& table,
                   float* packed) noexcept {
-  pack_columns(source, layout, panel, {0, layout.columns}, packed);
+  pack_columns(source, layout, table, {0, layout.columns}, packed);
 }
 
 void unpack_weights(const float* packed, const WeightLayout& layout, Index panel,

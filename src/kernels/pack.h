@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "base/integers.h"
+#include "kernels/kernels.h"
 
 namespace rondel::kernels {
 
@@ -42,11 +42,11 @@ struct WeightLayout {
 
 // Writes the matrix as panels of [depth, panel], padded with zeros, so that a product reads it in
 // one pass. A panel is at most 32 columns.
-void pack_weights(const float* source, const WeightLayout& layout, Index panel,
+void pack_weights(const float* source, const WeightLayout& layout, const Kernels& table,
                   float* packed) noexcept;
 // The same for the panels of some columns, which must begin on one.
-void pack_columns(const float* source, const WeightLayout& layout, Index panel, Range columns,
-                  float* packed) noexcept;
+void pack_columns(const float* source, const WeightLayout& layout, const Kernels& table,
+                  Range columns, float* packed) noexcept;
 
 // The reverse of pack_weights(). The second is for panels that store_halves() has converted since.
 void unpack_weights(const float* packed, const WeightLayout& layout, Index panel,

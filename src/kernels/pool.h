@@ -3,6 +3,7 @@
 
 #include "kernels/elementwise.h"
 #include "kernels/reduce.h"
+#include "kernels/transpose.h"
 #include "kernels/windows.h"
 
 namespace rondel::kernels {
@@ -108,6 +109,19 @@ class PoolKernel {
     if (stride == 2) {
       return write([&](Index o) {
         return V::evens(window(padded + 2 * o), window(padded + 2 * o + kLanes));
+      });
+    }
+    if (dilation == 1 && stride > 3 && taps <= kLanes / 2) {
+      return write([&, output = output, taps = taps, stride = stride](Index o) {
+        Vec by_tap[kLanes];
+        Square<V>::read_columns({padded + o * stride, stride},
+                                output - o < kLanes ? output - o : kLanes, taps, by_tap);
+        Vec total = by_tap[0];
+#pragma GCC unroll 8
+        for (Index tap = 1; tap < kLanes / 2; ++tap) {
+          if (tap < taps) total = Combine::pair(total, by_tap[tap]);
+        }
+        return total;
       });
     }
     float* results = p.scratch + p.band * p.pitch;

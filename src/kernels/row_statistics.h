@@ -3,6 +3,7 @@
 
 #include "kernels/elementwise.h"
 #include "kernels/kernels.h"
+#include "kernels/transpose.h"
 #include "kernels/vector_math.h"
 
 namespace rondel::kernels {
@@ -53,18 +54,16 @@ class RowStatistics {
 
  private:
   using Vec = typename V::Vec;
-  static constexpr Index kMaxShortRow = 4;
+  static constexpr Index kMaxShortRow = 16;
 
   // Each lane has a row of its own.
-  static void softmax_of_short_rows(bool logarithm, In x, Out y, Index rows,
-                                    Index columns) noexcept {
+  [[gnu::noinline]] static void softmax_of_short_rows(bool logarithm, In x, Out y, Index rows,
+                                                      Index columns) noexcept {
     float block[kMaxShortRow][V::kLanes] = {};
-    float others[V::kLanes];  // The sum of all weights but one of those that are 1.
     for (Index first = 0; first < rows; first += V::kLanes) {
       const Index count = rows - first < V::kLanes ? rows - first : V::kLanes;
-      for (Index c = 0; c < columns; ++c) {
-        for (Index r = 0; r < count; ++r) block[c][r] = x.data[(first + r) * x.stride + c];
-      }
+      TransposeKernel<V>::run(
+          {{x.data + first * x.stride, x.stride}, {&block[0][0], V::kLanes}, count, columns});
       Vec peak = V::load(block[0]);
       for (Index c = 1; c < columns; ++c) peak = V::at_least(peak, V::load(block[c]));
       Vec below = V::splat(0);
@@ -76,13 +75,18 @@ class RowStatistics {
         level = level + V::if_less(shifted, V::splat(0), V::splat(0), weight);
         V::store(block[c], logarithm ? shifted : weight);
       }
-      V::store(others, below + level);
-      for (Index r = 0; r < count; ++r) {
-        float* to = y.data + (first + r) * y.stride;
-        const float term = logarithm ? __builtin_log1pf(others[r]) : 1 / (1 + others[r]);
-        for (Index c = 0; c < columns; ++c)
-          to[c] = logarithm ? block[c][r] - term : block[c][r] * term;
-      }
+      const Vec one = V::splat(1);
+      const Vec others = below + level;  // The sum of all weights but one of those that are 1.
+      const Vec total = one + others;
+      // The quotient restores what the addition of 1 has rounded away.
+      const Vec term =
+          logarithm
+              ? V::if_less(one, total, VectorMath<V>::log(total) * (others / (total - one)), others)
+              : one / total;
+      for (Index c = 0; c < columns; ++c)
+        V::store(block[c], logarithm ? V::load(block[c]) - term : V::load(block[c]) * term);
+      TransposeKernel<V>::run(
+          {{&block[0][0], V::kLanes}, {y.data + first * y.stride, y.stride}, columns, count});
     }
   }
 

@@ -65,7 +65,7 @@ struct Square {
 template <class V>
 class TransposeKernel {
  public:
-  static void run(const Transposition& t) noexcept {
+  [[gnu::noinline]] static void run(const Transposition& t) noexcept {
     for (Index plane = 0; plane < t.planes; ++plane) {
       const In x{t.x.data + plane * t.x_plane_stride, t.x.stride};
       const Out y{t.y.data + plane * t.y_plane_stride, t.y.stride};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <utility>
@@ -18,11 +19,32 @@ namespace {
 
 using enum kernels::UnaryKind;
 
-// Within a few units in the last place, at a third of the C library's time.
-double fast_tanh(double x) noexcept {
-  return std::abs(x) < 0.125 ? std::tanh(x)
-                             : std::copysign(1 - 2 / (std::exp(2 * std::abs(x)) + 1), x);
-}
+// Within a few units in the last place. It has no branch, so that a loop over it gets vectors.
+struct WideTanh {
+  [[gnu::always_inline]] double operator()(double x) const noexcept {
+    using std::bit_cast;
+    constexpr double kBound = 20;  // Past it the result rounds to 1.
+    const std::int64_t is_large = -std::int64_t{std::abs(x) > kBound};
+    const double y = 2 * bit_cast<double>((bit_cast<std::int64_t>(std::abs(x)) & ~is_large) |
+                                          (bit_cast<std::int64_t>(kBound) & is_large));
+    // e^y - 1 is 2^n · (e^r - 1) + 2^n - 1. The rounder leaves the exponent of 2^n in the low bits,
+    // and the first part of ln(2) multiplies exactly.
+    constexpr double kRounder = 0x1.8p52 + 1023;
+    const double shifted = y * std::numbers::log2e + kRounder;
+    const double n = shifted - kRounder;
+    const double r = y - n * 0x1.62e42feep-1 - n * 0x1.a39ef35793c76p-33;
+    double series = 0;
+    double factorial = 6227020800;
+#pragma GCC unroll 12
+    for (int power = 13; power > 1; --power) {
+      series = series * r + 1 / factorial;
+      factorial /= power;
+    }
+    const auto scale = bit_cast<double>(bit_cast<std::uint64_t>(shifted) << 52);
+    const double less_one = scale * (r + r * r * series) + (scale - 1);
+    return std::copysign(less_one / (less_one + 2), x);
+  }
+};
 
 // The vector kernels' functions, in float64.
 [[gnu::always_inline]] inline double evaluate(const kernels::Unary& f, double x) noexcept {
@@ -91,7 +113,7 @@ double fast_tanh(double x) noexcept {
     case kSwish:
       return x / (1 + std::exp(-x));
     case kTanh:
-      return fast_tanh(x);
+      return WideTanh{}(x);
     case kThresholdedRelu:
       return x <= f.alpha ? 0 : x;
     case kIdentity:
@@ -104,6 +126,7 @@ double fast_tanh(double x) noexcept {
 template <std::size_t kKind>
 void evaluate_all(kernels::Unary f, const double* x, double* y, Index count) noexcept {
   f.kind = static_cast<kernels::UnaryKind>(kKind);
+  if (f.kind == kTanh && runs_dense_rows()) return dense_row<WideTanh>(count, y, x);
   for (Index i = 0; i < count; ++i) y[i] = evaluate(f, x[i]);
 }
 

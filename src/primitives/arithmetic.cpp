@@ -19,6 +19,8 @@ using kernels::UnaryKind;
 
 template <class F>
 ScalarMap::Row pair_row(DType dtype) {
+  if (std::is_same_v<F, scalar::Divide> && dtype == DType::kInt32)
+    return quick_scalar_row<scalar::DivideAsDoubles, scalar::Divide, std::int32_t, std::int32_t>;
   return visit_dtype(dtype, []<class T>(T) -> ScalarMap::Row { return scalar_row<F, T, T>; });
 }
 

@@ -1,5 +1,7 @@
 #include "primitives/cast.h"
 
+#include <cmath>
+
 #include "primitives/backward.h"
 #include "primitives/cost.h"
 #include "primitives/elementwise.h"
@@ -13,6 +15,12 @@ struct IsNonZero {
   std::uint8_t operator()(T x) const noexcept {
     return x != 0 ? 1 : 0;
   }
+};
+
+// No vector converts a float to 64 bits before AVX-512.
+struct ThroughInt32 {
+  static bool takes(float x) noexcept { return std::abs(x) < 0x1p31F; }
+  std::int64_t operator()(float x) const noexcept { return static_cast<std::int32_t>(x); }
 };
 
 struct ToHalf {
@@ -43,6 +51,8 @@ void Float16Cast::differentiate(Backward& d) const { differentiate_cast(d); }
 
 ScalarMap::Row casting_row(DType from, DType to) {
   if (from == DType::kFloat16 || to == DType::kFloat16) return nullptr;
+  if (from == DType::kFloat32 && to == DType::kInt64)
+    return quick_scalar_row<ThroughInt32, Convert<std::int64_t>, float>;
   return visit_dtype(from, [&]<class From>(From) -> ScalarMap::Row {
     if (to == DType::kBool) return scalar_row<IsNonZero, From>;
     return visit_dtype(

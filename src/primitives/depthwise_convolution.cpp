@@ -10,11 +10,13 @@ namespace rondel::ops {
 std::optional<Kernel> depthwise_convolution(const ConvolutionShape& shape, const Target& target) {
   const auto& [down, across] = shape.window;
   const kernels::Kernels& table = target.kernels;
-  // A narrow plane would leave lanes idle, which the direct kernel fills from the next row.
+  // A very narrow or flat plane would leave lanes idle, which the direct kernel fills from the next
+  // row.
   const bool applies = shape.channels == 1 && shape.filters == 1 && !shape.pools &&
                        (down.taps == 3 || down.taps == 5) && down.stride <= 2 &&
                        down.dilation == 1 && down.spacing * across.spacing * across.stride == 1 &&
-                       down.output > 1 && across.output >= (down.output > 2 ? 1 : 2) * table.lanes;
+                       down.output > 1 &&
+                       across.output >= (down.output > 2 ? table.lanes / 4 : 2 * table.lanes);
   if (!applies) return std::nullopt;
   const Index planes = shape.images * shape.groups;
   const Index taps = down.taps * across.taps;

@@ -1,6 +1,8 @@
 // Primitives that compute each output element from the matching input elements, with broadcasting.
 #pragma once
 
+#include <tuple>
+
 #include "primitives/builder.h"
 #include "primitives/nest.h"
 
@@ -82,6 +84,19 @@ void scalar_row(const std::byte* const* inputs, const Index* strides, std::byte*
     }
   }
   (std::index_sequence_for<In...>{});
+}
+
+// The Row of F, where Quick computes the same with vectors for most values. Quick does a row if it
+// `takes` each element of the last input.
+template <class Quick, class F, class... In>
+void quick_scalar_row(const std::byte* const* inputs, const Index* strides, std::byte* output,
+                      Index count) {
+  constexpr std::size_t kLast = sizeof...(In) - 1;
+  const auto* last =
+      reinterpret_cast<const std::tuple_element_t<kLast, std::tuple<In...>>*>(inputs[kLast]);
+  int refused = strides[kLast] == 0 ? 1 : 0;
+  for (Index i = 0; i < count * strides[kLast]; ++i) refused |= Quick::takes(last[i]) ? 0 : 1;
+  (refused != 0 ? scalar_row<F, In...> : scalar_row<Quick, In...>)(inputs, strides, output, count);
 }
 
 // `x` must be float32.

@@ -38,11 +38,13 @@ void gather_rows(const T* from, Index extent, Index width, const Index* indices,
     std::copy_n(from + checked_index(indices[i], extent) * width, width, to + i * width);
 }
 
-// Index i picks one of `extent` elements that are `stride` apart, from start + i · step.
-void place_row(const Index* indices, Index count, Index extent, Index stride, Index start,
-               Index step, Index* positions) {
+// Index i picks one of `extent` elements that are `stride` apart, from start + i · step. What is
+// written is at(position).
+template <class T, class At>
+void pick_row(const Index* indices, Index count, Index extent, Index stride, Index start,
+              Index step, T* to, At at) {
   for (Index i = 0; i < count; ++i)
-    positions[i] = start + i * step + checked_index(indices[i], extent) * stride;
+    to[i] = at(start + i * step + checked_index(indices[i], extent) * stride);
 }
 
 // Scatter where an index names one float, for which a call of a function would be most of the cost.
@@ -54,28 +56,43 @@ void scatter_floats(float* data, Index extent, const Index* indices, const float
   }
 }
 
-class ElementPositions final : public Primitive {
+// From indices: the flat positions that they name along one axis of a shape. With a second input of
+// that shape, it gives the elements there.
+class PickElements final : public Primitive {
  public:
-  ElementPositions(Dims shape, Index axis) : shape_(std::move(shape)), axis_(axis) {}
+  PickElements(Dims shape, Index axis) : shape_(std::move(shape)), axis_(axis) {}
 
   [[nodiscard]] Kernel compile(const Signature& node, const Target& /*target*/) const override {
     Shape shape;
     for (const Dim& extent : shape_) shape.push_back(node.value_of(extent));
     const Shape& extents = node.out().shape;
     const Shape strides = dense_strides(shape);
-    const auto run =
-        [nest = Nest(extents, {with_extent(strides, axis_, 0), dense_strides(extents)}),
-         extent = shape[axis_], stride = strides[axis_]](const Call& call, Index step) {
-          nest.for_each([&](const Nest::Offsets& at, Index rows, Index columns) {
-            for (Index r = 0; r < rows; ++r) {
-              const Index first = at[1] + r * nest.rows().strides[1];
-              place_row(call.in<Index>(0, step) + first, columns, extent, stride,
-                        at[0] + r * nest.rows().strides[0], nest.columns().strides[0],
-                        call.out<Index>(0, step) + first);
-            }
-          });
-        };
-    return {.run = each_step(run), .step_ns = cost::map_ns(product(extents), 64)};
+    const auto pick = [nest =
+                           Nest(extents, {with_extent(strides, axis_, 0), dense_strides(extents)}),
+                       extent = shape[axis_],
+                       stride = strides[axis_]](const Index* indices, auto* to, auto read) {
+      nest.for_each([&](const Nest::Offsets& at, Index rows, Index columns) {
+        for (Index r = 0; r < rows; ++r) {
+          const Index first = at[1] + r * nest.rows().strides[1];
+          pick_row(indices + first, columns, extent, stride, at[0] + r * nest.rows().strides[0],
+                   nest.columns().strides[0], to + first, read);
+        }
+      });
+    };
+    Kernel kernel{.step_ns = cost::map_ns(product(extents), 64)};
+    if (node.inputs() == 1) {
+      kernel.run = each_step([pick](const Call& call, Index step) {
+        pick(call.in<Index>(0, step), call.out<Index>(0, step), [](Index at) { return at; });
+      });
+      return kernel;
+    }
+    visit_element_size(node.out().element_bytes(), [&]<class T>(T) {
+      kernel.run = each_step([pick](const Call& call, Index step) {
+        pick(call.in<Index>(0, step), call.out<T>(0, step),
+             [from = call.in<T>(1, step)](Index at) { return from[at]; });
+      });
+    });
+    return kernel;
   }
 
   [[nodiscard]] Dims parameters() const override { return shape_; }
@@ -106,6 +123,14 @@ struct SumByIndex final : RowSum {
     return kernel;
   }
 };
+
+void check_element_indices(const Dims& shape, Index axis, const Dims& extents) {
+  if (extents.size() != shape.size() ||
+      !std::ranges::equal(with_extent(extents, axis, 0), shape, std::less_equal{})) {
+    fail(ErrorCode::kInvalidInput, "indices {} do not fit data {}", to_string(extents),
+         to_string(shape));
+  }
+}
 
 }  // namespace
 
@@ -256,6 +281,11 @@ void Scatter::differentiate(Backward& d) const {
 }
 
 ValueId gather_elements(Builder& b, ValueId x, Index axis, ValueId indices) {
+  // Through the positions, it has a gradient, and constant indices become moves.
+  if (!b.target().for_gradients && !b.constant_of(indices)) {
+    check_element_indices(b.dims(x), axis, b.dims(indices));
+    return b.emit(PickElements(b.dims(x), axis), {indices, x}, {b.dtype(x), b.dims(indices)});
+  }
   const ValueId positions = element_positions(b, x, axis, indices);
   return gather(b, reshape(b, x, {product(b.dims(x))}), 0, positions);
 }
@@ -280,14 +310,8 @@ Index slice_at(const Index* tuple, const Shape& shape, Index depth) {
 }
 
 ValueId element_positions(Builder& b, ValueId x, Index axis, ValueId indices) {
-  const Dims shape = b.dims(x);
-  const Dims extents = b.dims(indices);
-  if (extents.size() != shape.size() ||
-      !std::ranges::equal(with_extent(extents, axis, 0), shape, std::less_equal{})) {
-    fail(ErrorCode::kInvalidInput, "indices {} do not fit data {}", to_string(extents),
-         to_string(shape));
-  }
-  return b.emit(ElementPositions(shape, axis), {indices}, b.symbolic_type(indices));
+  check_element_indices(b.dims(x), axis, b.dims(indices));
+  return b.emit(PickElements(b.dims(x), axis), {indices}, b.symbolic_type(indices));
 }
 
 }  // namespace rondel::ops

@@ -64,6 +64,10 @@ class MatMulKernel {
                (!op.has_bias || bias_.constant_floats() != nullptr)) {
       kernel.product = {weights, bias_.constant_floats(), depth_, columns_, rows_};
     }
+    if (node.constant(1) == nullptr && !node.is_packed(1) && layout.units == 0 &&
+        gemm_ != kernels_->gemm_dots) {
+      fed_layout_ = layout;
+    }
     row_ns_ = cost::product_ns(lanes_a_row, kernels_->lanes, weights_.precision());
     fetch_ns_ = cost::stream_ns(weights_.matrix_bytes());
     const Index all_rows = node.out().elements() / columns_;
@@ -76,15 +80,20 @@ class MatMulKernel {
     const bool varies = weights_.varies_by_step(call) || bias_.varies_by_step(call) ||
                         division_.varies_by_step(call, last_input_);
     const Index steps = varies ? 1 : call.steps;
+    const bool is_unpacked = fed_layout_ && rows_ * steps <= kMaxUnpackedRows;
+    const Index matrix_bytes = is_unpacked ? depth_ * columns_ * 4 : weights_.matrix_bytes();
     for (Index step = 0; step < call.steps; step += steps) {
-      const kernels::Gemm first{.a = {call.in<float>(0, step), depth_},
-                                .weights = weights_.get(call, step),
-                                .bias = bias_.floats(call, step),
-                                .c = {call.out<float>(0, step), columns_},
-                                .rows = rows_,
-                                .depth = depth_,
-                                .columns = {0, columns_},
-                                .backwards = (call.position + step) % 2 == 1};
+      const kernels::Gemm first{
+          .a = {call.in<float>(0, step), depth_},
+          .weights = is_unpacked ? call.in<std::byte>(1, step) : weights_.get(call, step),
+          .bias = bias_.floats(call, step),
+          .c = {call.out<float>(0, step), columns_},
+          .rows = rows_,
+          .depth = depth_,
+          .columns = {0, columns_},
+          .backwards = (call.position + step) % 2 == 1,
+          .depth_stride = is_unpacked ? fed_layout_->depth_stride : 0,
+          .column_stride = is_unpacked ? fed_layout_->column_stride : 0};
       if (division_.scheme != Scheme::kNone) {
         run_divided(first, call, {step, step + steps});
         continue;
@@ -100,8 +109,7 @@ class MatMulKernel {
       batches_->for_each_element([&](const Nest::Offsets& at) {
         kernels::Gemm gemm = first;
         gemm.a.data += at[0] * rows_ * depth_;
-        gemm.weights =
-            static_cast<const std::byte*>(first.weights) + at[1] * weights_.matrix_bytes();
+        gemm.weights = static_cast<const std::byte*>(first.weights) + at[1] * matrix_bytes;
         gemm.c.data += at[2] * rows_ * columns_;
         run_steps(gemm, call, steps, call.threads);
       });
@@ -117,6 +125,7 @@ class MatMulKernel {
 
  private:
   static constexpr Index kTileRows = 6;
+  static constexpr Index kMaxUnpackedRows = 2;
 
   // For `repeats` products of that many rows. Each thread reads all of the operand that is not
   // divided, so the larger one is.
@@ -213,7 +222,7 @@ class MatMulKernel {
         own.columns = share_of(columns_, part, pieces, kernels_->panel());
       }
       for (Index i = 0; i < repeats; ++i, own.a.data += next.a, own.c.data += next.c) {
-        gemm_(own);
+        (own.column_stride != 0 ? kernels_->gemm_unpacked : gemm_)(own);
         if (activation_.kind == kernels::UnaryKind::kIdentity) continue;
         float* written = own.c.data + own.columns.begin;
         kernels_->unary(activation_, {written, own.c.stride}, {written, own.c.stride}, own.rows,
@@ -237,6 +246,7 @@ class MatMulKernel {
   std::optional<Nest> batches_;  // Over a, b and c, in whole matrices, if there are several b.
   PackedInput weights_;
   PackedInput bias_;
+  std::optional<kernels::WeightLayout> fed_layout_;  // Set if b can be read where it lies.
   double row_ns_ = 0;
   double fetch_ns_ = 0;
 };

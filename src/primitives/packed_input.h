@@ -25,6 +25,7 @@ class PackedInput {
       : input_(input),
         layout_(layout),
         count_(count),
+        table_(&target.kernels),
         panel_(target.kernels.panel()),
         source_floats_(node.in(input).elements()),
         scratch_offset_(scratch_bytes) {
@@ -67,7 +68,7 @@ class PackedInput {
     if (constant_ || input_ < 0) return constant_data_;
     if (comes_packed_) return call.in<std::byte>(input_, step);
     std::byte* packed = call.scratch + scratch_offset_;
-    pack_matrices(call.in<float>(input_, step), source_floats_, layout_, count_, panel_,
+    pack_matrices(call.in<float>(input_, step), source_floats_, layout_, count_, *table_,
                   reinterpret_cast<float*>(packed));
     return packed;
   }
@@ -83,6 +84,7 @@ class PackedInput {
   bool comes_packed_ = false;
   kernels::WeightLayout layout_;
   Index count_ = 0;
+  const kernels::Kernels* table_ = nullptr;
   Index panel_ = 1;
   Index source_floats_ = 0;
   Index scratch_offset_ = 0;

@@ -10,6 +10,18 @@ namespace rondel::ops {
 namespace {
 
 // Integers are multiplied as uint64, which wraps as each of the others would.
+void multiply_integers(const std::uint64_t* a, const std::uint64_t* b, std::uint64_t* c, Index rows,
+                       Index depth, Index columns) noexcept {
+  for (Index row = 0; row < rows; ++row, c += columns) {
+    std::fill_n(c, columns, 0);
+    for (Index k = 0; k < depth; ++k) {
+      const std::uint64_t factor = *a++;
+      for (Index column = 0; column < columns; ++column)
+        c[column] += factor * b[k * columns + column];
+    }
+  }
+}
+
 template <class T>
 ValueId product_as(Builder& b, ValueId x, ValueId y) {
   const Shape left = b.shape(x);
@@ -24,17 +36,15 @@ ValueId product_as(Builder& b, ValueId x, ValueId y) {
   b.check(result);
   const Nest matrices(batch, {broadcast_strides(left_batch, batch),
                               broadcast_strides(right_batch, batch), dense_strides(batch)});
-  const auto run = [=](const Call& call, Index step) {
+  const auto run = [=, gemm = b.target().kernels.gemm_float64](const Call& call, Index step) {
     matrices.for_each_element([&](const Nest::Offsets& at) {
       const T* from = call.in<T>(0, step) + at[0] * rows * depth;
       T* to = call.out<T>(0, step) + at[2] * rows * columns;
-      for (Index row = 0; row < rows; ++row, to += columns) {
-        std::fill_n(to, columns, T{0});
-        const T* weights = call.in<T>(1, step) + at[1] * depth * columns;
-        for (Index k = 0; k < depth; ++k, weights += columns) {
-          const T factor = *from++;
-          for (Index column = 0; column < columns; ++column) to[column] += factor * weights[column];
-        }
+      const T* weights = call.in<T>(1, step) + at[1] * depth * columns;
+      if constexpr (std::is_same_v<T, double>) {
+        gemm({from, weights, to, rows, depth, columns});
+      } else {
+        multiply_integers(from, weights, to, rows, depth, columns);
       }
     });
   };

@@ -9,10 +9,10 @@ Kernel Pack::compile(const Signature& node, const Target& target) const {
   const Index panel = target.kernels.panel();
   const Index panels = ceil_div(layout_.columns, panel);
   const double step_ns = cost::map_ns(node.out().elements(), 12);
-  const auto run = [=, layout = layout_](const Call& call, Index step) {
+  const auto run = [=, layout = layout_, &table = target.kernels](const Call& call, Index step) {
     const int parts = cost::parts_for(step_ns, std::min<Index>(call.threads, panels));
     sched::run_parts(parts, [&](int part) {
-      kernels::pack_columns(call.in<float>(0, step), layout, panel,
+      kernels::pack_columns(call.in<float>(0, step), layout, table,
                             share_of(layout.columns, part, parts, panel), call.out<float>(0, step));
     });
   };

@@ -35,6 +35,15 @@ struct Divide {
   }
 };
 
+// Vectors divide only floats. A quotient of doubles never rounds up to the next integer while the
+// operands have 32 bits.
+struct DivideAsDoubles {
+  static bool takes(std::int32_t divisor) noexcept { return divisor != 0 && divisor != -1; }
+  std::int32_t operator()(std::int32_t a, std::int32_t b) const noexcept {
+    return static_cast<std::int32_t>(static_cast<double>(a) / b);
+  }
+};
+
 // std::fmod(). While the quotient of two floats is small, doubles give it exactly and much sooner.
 template <class T>
 T truncated_remainder(T a, T b) noexcept {

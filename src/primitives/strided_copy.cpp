@@ -13,8 +13,15 @@ namespace rondel::ops {
 namespace {
 
 constexpr Index kShortRow = 8;
+constexpr Index kMinPairElements = 64;
 // Rows of a transposition are copied in pieces of this many, whose source lines stay in L1.
 constexpr Index kStripColumns = 64;
+
+// Two elements of 4 bytes that move together, as the parts of a complex number do.
+struct Pair {
+  std::uint32_t first;
+  std::uint32_t second;
+};
 
 struct PlannedMove {
   int input;
@@ -54,6 +61,23 @@ std::optional<Nest> transposing_loops(const Nest& natural) {
   return loops;
 }
 
+// The same moves in units of two elements, if each moves separate pairs.
+std::optional<std::vector<Move>> as_pairs(std::vector<Move> moves) {
+  const auto halve = [](Index& x) { return std::exchange(x, x / 2) % 2 == 0; };
+  for (Move& move : moves) {
+    if (move.extents.empty() || move.extents.back() != 2 || move.from_strides.back() != 1 ||
+        move.to_strides.back() != 1 || loops_of(move).columns().extent != 2) {
+      return std::nullopt;
+    }
+    for (Shape* list : {&move.extents, &move.from_strides, &move.to_strides}) list->pop_back();
+    if (!halve(move.from) || !halve(move.to)) return std::nullopt;
+    for (std::size_t i = 0; i < move.extents.size(); ++i) {
+      if (!halve(move.from_strides[i]) || !halve(move.to_strides[i])) return std::nullopt;
+    }
+  }
+  return moves;
+}
+
 PlannedMove plan_move(const Move& move) {
   Nest natural = loops_of(move);
   if (natural.columns().strides[0] != 1) {
@@ -74,7 +98,8 @@ template <class T, std::size_t... kLane>
 void transpose_square(const T* from, Index from_stride, T* to, Index to_stride,
                       std::index_sequence<kLane...> /*lanes*/) noexcept {
   constexpr Index kSide = sizeof...(kLane);
-  using Row [[gnu::vector_size(16)]] = T;
+  using Lane = std::conditional_t<sizeof(T) == 8, std::uint64_t, T>;
+  using Row [[gnu::vector_size(16)]] = Lane;
   Row rows[kSide];
   Row next[kSide];
   (std::memcpy(&rows[kLane], from + Index{kLane} * from_stride, sizeof(Row)), ...);
@@ -161,21 +186,26 @@ Kernel compile_moves(const std::vector<Move>& moves, Index element_bytes,
                      const kernels::Kernels& table) {
   std::vector<PlannedMove> planned;
   Kernel kernel;
-  for (const Move& move : moves) {
+  const auto pairs =
+      element_bytes == 4 && !moves.empty() && product(moves[0].extents) >= kMinPairElements
+          ? as_pairs(moves)
+          : std::nullopt;
+  for (const Move& move : pairs ? *pairs : moves) {
     if (product(move.extents) == 0) continue;
     const Nest& nest = planned.emplace_back(plan_move(move)).nest;
     const bool dense = nest.columns().strides[0] <= 1 && nest.columns().strides[1] == 1;
     kernel.step_ns +=
         cost::map_ns(product(move.extents), dense ? 3 : (planned.back().is_transposition ? 8 : 24));
   }
-  visit_element_size(element_bytes, [&]<class T>(T) {
+  const auto compile = [&]<class T>(T) {
     kernel.run = each_step([planned = std::move(planned), &table](const Call& call, Index step) {
       for (const PlannedMove& move : planned) {
         run_move(move, call.in<T>(move.input, step) + move.from, call.out<T>(0, step) + move.to,
                  table);
       }
     });
-  });
+  };
+  pairs ? compile(Pair{}) : visit_element_size(element_bytes, compile);
   return kernel;
 }
 

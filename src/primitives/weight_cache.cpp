@@ -61,8 +61,8 @@ void for_each_panel(const PackedForm& form, int threads, const F& f) {
   });
 }
 
-Tensor pack_floats(std::span<const float> source, const PackedForm& form, int threads,
-                   WeightArena& arena) {
+Tensor pack_floats(std::span<const float> source, const PackedForm& form,
+                   const kernels::Kernels& table, int threads, WeightArena& arena) {
   const kernels::WeightLayout& layout = form.layout;
   Tensor floats =
       arena.allocate(DType::kFloat32, {form.count * form.panels_each(), layout.depth, form.panel});
@@ -70,8 +70,8 @@ Tensor pack_floats(std::span<const float> source, const PackedForm& form, int th
   for_each_panel(form, threads, [&](Index i) {
     const Index matrix = i / form.panels_each();
     const Index first = i % form.panels_each() * form.panel;
-    kernels::pack_columns(source.data() + matrix * (std::ssize(source) / form.count), layout,
-                          form.panel, {first, std::min(first + form.panel, layout.columns)},
+    kernels::pack_columns(source.data() + matrix * (std::ssize(source) / form.count), layout, table,
+                          {first, std::min(first + form.panel, layout.columns)},
                           packed + matrix * packed_floats(layout, form.panel));
   });
   return floats;
@@ -82,7 +82,7 @@ bool pack_elements(std::span<const float> source, const PackedForm& form,
                    const kernels::Kernels& table, int threads, WeightArena& arena,
                    PackedWeights& result) {
   const Index depth = form.layout.depth;
-  const Tensor floats = result.packed = pack_floats(source, form, threads, arena);
+  const Tensor floats = result.packed = pack_floats(source, form, table, threads, arena);
   const std::span<const float> packed = floats.values<float>();
   result.precision = kernels::precision_for(packed, depth, form.panel, form.wanted);
   const bool halves = (result.precision == Precision::kF16 ||
@@ -125,10 +125,10 @@ PackedWeights pack_constant(const Tensor& weights, const PackedForm& form,
 }  // namespace
 
 void pack_matrices(const float* source, Index source_floats, const kernels::WeightLayout& layout,
-                   Index count, Index panel, float* packed) noexcept {
+                   Index count, const kernels::Kernels& table, float* packed) noexcept {
   for (Index i = 0; i < count; ++i) {
-    kernels::pack_weights(source + i * (source_floats / count), layout, panel,
-                          packed + i * kernels::packed_floats(layout, panel));
+    kernels::pack_weights(source + i * (source_floats / count), layout, table,
+                          packed + i * kernels::packed_floats(layout, table.panel()));
   }
 }
 

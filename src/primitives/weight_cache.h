@@ -65,6 +65,6 @@ class WeightCache {
 
 // Packs `count` matrices into count · packed_floats() floats.
 void pack_matrices(const float* source, Index source_floats, const kernels::WeightLayout& layout,
-                   Index count, Index panel, float* packed) noexcept;
+                   Index count, const kernels::Kernels& table, float* packed) noexcept;
 
 }  // namespace rondel::ops

@@ -40,7 +40,7 @@ void transform_filters(const float* weights, const kernels::WeightLayout& layout
   const Index floats = packed_floats(layout, table.panel());
   std::vector<float> taps(9 * floats);
   for (Index tap = 0; tap < 9; ++tap)
-    kernels::pack_weights(weights + tap, layout, table.panel(), taps.data() + tap * floats);
+    kernels::pack_weights(weights + tap, layout, table, taps.data() + tap * floats);
   std::array<float, winograd::kProducts * 9> mixing{};
   std::array<Index, 9> offsets{};
   for (Index i = 0; i < std::ssize(mixing); ++i) {

@@ -35,7 +35,7 @@ class KernelTest : public testing::TestWithParam<const Kernels*> {
 
   [[nodiscard]] Floats packed(const Floats& source, const WeightLayout& layout) const {
     Floats result(packed_floats(layout, k.panel()));
-    pack_weights(source.data(), layout, k.panel(), result.data());
+    pack_weights(source.data(), layout, k, result.data());
     return result;
   }
 
@@ -78,6 +78,63 @@ TEST_P(KernelTest, GemmMatchesAndItsBitsDoNotDependOnTheTiling) {
       k.gemm(piece);
     }
     ASSERT_EQ(pieces, c) << "trial " << trial;
+  }
+}
+
+TEST_P(KernelTest, UnpackedWeightsGiveTheBitsOfPackedOnes) {
+  for (int trial = 0; trial < 80; ++trial) {
+    const Index rows = pick(1, 3);
+    const Index depth = pick(1, 40);
+    const Index columns = pick(1, 10 * k.panel());
+    const WeightLayout layout{depth, columns, trial % 2 == 0 ? columns : 1,
+                              trial % 2 == 0 ? 1 : depth};
+    const Floats a = random(rows * depth);
+    const Floats b = random(depth * columns);
+    const Floats bias = random(round_up(columns, k.panel()));
+    const Floats weights = packed(b, layout);
+    Floats expected(rows * columns);
+    Gemm gemm{{a.data(), depth},
+              weights.data(),
+              trial % 3 == 0 ? nullptr : bias.data(),
+              {expected.data(), columns},
+              rows,
+              depth,
+              {0, columns}};
+    k.gemm(gemm);
+
+    Floats c(rows * columns);
+    gemm.c.data = c.data();
+    gemm.weights = b.data();
+    gemm.depth_stride = layout.depth_stride;
+    gemm.column_stride = layout.column_stride;
+    for (const Index part : {0, 1}) {
+      gemm.columns = share_of(columns, part, 2, k.panel());
+      k.gemm_unpacked(gemm);
+    }
+    ASSERT_EQ(c, expected) << "trial " << trial;
+  }
+}
+
+TEST_P(KernelTest, Float64ProductsAreSummedInOrder) {
+  const auto doubles = [&](Index count) {
+    std::vector<double> values(count);
+    for (double& value : values) value = std::uniform_real_distribution(-1.0, 1.0)(rng);
+    return values;
+  };
+  for (int trial = 0; trial < 40; ++trial) {
+    const Index rows = pick(1, 10);
+    const Index depth = pick(0, 20);
+    const Index columns = pick(1, 80);
+    const auto a = doubles(rows * depth);
+    const auto b = doubles(depth * columns);
+    auto c = doubles(rows * columns);
+    k.gemm_float64({a.data(), b.data(), c.data(), rows, depth, columns});
+    for (Index i = 0; i < rows * columns; ++i) {
+      double sum = 0;
+      for (Index d = 0; d < depth; ++d)
+        sum += a[i / columns * depth + d] * b[d * columns + i % columns];
+      ASSERT_EQ(c[i], sum) << "trial " << trial;
+    }
   }
 }
 

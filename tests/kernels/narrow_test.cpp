@@ -26,7 +26,7 @@ struct NarrowProduct {
   [[nodiscard]] std::vector<std::byte> weights() const {
     const WeightLayout layout{depth, columns, columns, 1};
     std::vector<float> packed(packed_floats(layout, k.panel()));
-    pack_weights(b.data(), layout, k.panel(), packed.data());
+    pack_weights(b.data(), layout, k, packed.data());
     const Index bytes = column_bytes(depth, precision);
     std::vector<std::byte> narrow(round_up(columns, k.panel()) * bytes);
     for (Index column = 0; column < columns; column += k.panel())

@@ -92,7 +92,7 @@ def test_chosen_sizes(op_type, sizes, taps, extents, attributes):
 def test_depthwise(seed):
     net = Net(seed)
     taps = [net.pick(3, 5), net.pick(1, 3, 5)]
-    extents = [net.between(7, 12), net.between(40, 110)]
+    extents = [net.between(7, 12), net.between(9, 16) if seed % 3 == 1 else net.between(40, 110)]
     attributes = {"strides": [net.pick(1, 2), 1], "dilations": [1, net.pick(1, 2)]}
     pads = net.between(0, 3, 4)
     ys = convolution(net, "Conv", 2, 1, 1, taps, extents, 3, pads=pads, **attributes)
@@ -157,6 +157,7 @@ def test_pools(seed):
     [
         ([3000], [100], [100]),
         ([3000], [7], [5]),
+        ([9, 150], [2, 4], [1, 4]),
         ([70, 90], [3, 3], [2, 2]),
         ([5, 6, 7], [2, 3, 2], [2, 1, 2]),
     ],

@@ -91,6 +91,71 @@ def test_casts():
     net.check(*(net.op("CastLike", a, b) for a in casts for b in casts))
 
 
+@pytest.mark.parametrize("odd_one", [1.5, 2.0**31, -(2.0**31), 2.0**40])
+def test_a_cast_to_int64_keeps_what_32_bits_cannot(odd_one):
+    net = Net()
+    x = np.append(net.random(70, scale=1e8), f32(odd_one))
+    net.check(net.op("Cast", net.feed(x), to=TensorProto.INT64), expected=[x.astype(np.int64)])
+
+
+@pytest.mark.parametrize("odd_one", [1, -1])
+def test_int32_quotients_are_exact(odd_one):
+    net = Net()
+    ends = [-(2**31), -(2**31) + 1, -46341, -7, -2, odd_one, 2, 3, 46341, 2**31 - 2, 2**31 - 1]
+    a, b = (grid.ravel() for grid in np.meshgrid(ends, ends))
+    quotients = (np.abs(a) // np.abs(b) * np.sign(a * b)).astype(np.int32)
+    operands = (net.feed(v.astype(np.int32)) for v in [a, b])
+    net.check(net.op("Div", *operands), expected=[quotients])
+
+
+def test_tanh_in_float64_is_right_to_its_last_places():
+    net = Net()
+    sizes = np.concatenate([np.geomspace(1e-300, 1e300, 2000), np.linspace(0, 25, 20_000)])
+    x = np.concatenate([sizes, -sizes, [np.inf, -np.inf, np.nan]])
+    model = net.model(net.op("Tanh", net.feed(x)), dtypes=[x.dtype])
+    (y,) = rondel.Session(model.SerializeToString()).run(None, net.feeds)
+    np.testing.assert_allclose(y, np.tanh(x), rtol=1e-15)
+    assert (np.signbit(y) == np.signbit(x))[:-1].all()
+
+
+@pytest.mark.parametrize("k", [INT64.min, -2, 0, 3, INT64.max])
+def test_a_triangle_at_any_diagonal(k):
+    net = Net()
+    x, near = net.random(2, 5, 7), int(np.clip(k, -9, 9))
+    outputs = [net.op("Trilu", net.feed(x), net.feed(np.array(k)), upper=n) for n in [0, 1]]
+    net.check(*outputs, expected=[np.tril(x, near), np.triu(x, near)])
+
+
+@seeds(8)
+def test_pairs_of_floats_move_together(seed):
+    net = Net(seed)
+    x = net.x(net.pick(1, 3), net.pick(7, 33), net.pick(9, 40), 2)
+    odd = net.op("Slice", net.op("Reshape", x, ints(0, 0, -1)), ints(1), ints(3), ints(2))
+    turned = net.op("Transpose", x, perm=[*net.rng.permutation(3).tolist(), 3])
+    net.check(turned, odd, net.op("Concat", x, x, axis=3), net.op("Concat", odd, odd, axis=2))
+
+
+@seeds(12)
+def test_col2im(seed):
+    """By the definition, since ONNX Runtime mixes channels where the two pads of an axis differ."""
+    net = Net(seed)
+    rank = 1 + seed % 3
+    taps, dilations, strides = (np.array(net.between(1, 3, rank)) for _ in range(3))
+    pads, image = np.array(net.between(0, 2, 2 * rank)), np.array(net.between(7, 11, rank))
+    blocks = (image + pads[:rank] + pads[rank:] - (taps - 1) * dilations - 1) // strides + 1
+    x = net.random(2, 3, *taps, *blocks)
+    padded = np.zeros((2, 3, *(image + pads[:rank] + pads[rank:])), f32)
+    for tap in np.ndindex(*taps):
+        starts = tap * dilations
+        padded[(..., *map(slice, starts, starts + blocks * strides, strides))] += x[
+            np.s_[:, :] + tap
+        ]
+    expected = padded[(..., *map(slice, pads[:rank], pads[:rank] + image))]
+    columns = net.feed(x.reshape(2, -1, blocks.prod()))
+    lists = {"dilations": dilations.tolist(), "strides": strides.tolist(), "pads": pads.tolist()}
+    net.check(net.op("Col2Im", columns, ints(*image), ints(*taps), **lists), expected=[expected])
+
+
 @seeds(40)
 def test_slice(seed):
     net = random_net(seed, 9, 10, 13, 21)

@@ -136,25 +136,48 @@ Values lower_col_to_im(OpContext& op) {
   Builder& b = op.b;
   const Shape image = joined({1, 1}, op.known_integers(1));
   b.check({DType::kInt64, image});
-  const Index size = product(image);  // Also the place for what falls on the padding.
-  const SlidingWindow window = read_window(op, op.known_integers(2), image);
-  const ValueId places = patches(b, reshape(b, count_up(b, size), image), window.axes,
-                                 window.outputs, b.integer(size));
-  const Index taps = b.shape(places)[2];
-  const Index blocks = b.shape(places)[3];
+  const Shape tap_counts = op.known_integers(2);
+  const SlidingWindow window = read_window(op, tap_counts, image);
+  Shape padded = image;
+  Dims starts(2, 0);
+  for (const WindowAxis& axis : window.axes) {
+    padded[starts.size()] += axis.pad_front + axis.pad_back;
+    starts.push_back(axis.pad_front);
+  }
+  for (const Shape& extents : {padded, tap_counts}) b.check({DType::kInt64, extents});
+  const Index taps = product(tap_counts);
+  const Index blocks = product(window.outputs).pin();
   const Shape given = op.shape(0);
   if (given.size() != 3 || given[1] % taps != 0 || given[2] != blocks) {
     fail(ErrorCode::kInvalidInput, "expected {} blocks of {} elements a channel, got shape {}",
          blocks, taps, to_string(given));
   }
+  // An element's place in the padded image is that of its block plus that of its tap.
+  ValueId of_taps = b.integer(0);
+  ValueId of_blocks = of_taps;
+  const Shape strides = dense_strides(padded);
+  for (std::size_t i = 0; i < window.axes.size(); ++i) {
+    const WindowAxis& axis = window.axes[i];
+    const auto spread = [&](ValueId places, const Dim& count, Index step) {
+      const ValueId steps =
+          multiply(b, count_up(b, count), b.integer(count > 1 ? step * strides[2 + i] : 0));
+      return add(b, reshape(b, places, {product(b.dims(places)), 1}), steps);
+    };
+    of_taps = spread(of_taps, axis.taps, axis.dilation);
+    of_blocks = spread(of_blocks, window.outputs[i], axis.stride);
+  }
+  const ValueId places = add(b, reshape(b, of_taps, {taps, 1}), reshape(b, of_blocks, {blocks}));
   const Index planes = given[0] * given[1] / taps;
   const ValueId columns = transpose(b, reshape(b, op.input(0), {planes, taps * blocks}), {1, 0});
-  const ValueId blank = zeros(b, b.dtype(columns), {size + 1, planes});
+  const ValueId blank = zeros(b, b.dtype(columns), {product(padded), planes});
   const ValueId sums =
       b.emit(Scatter(combining_row(kernels::BinaryKind::kAdd, b.dtype(columns))),
              {blank, reshape(b, places, {taps * blocks, 1}), columns}, b.type(blank));
-  const Shape shape = with_extent(with_extent(image, 0, given[0]), 1, given[1] / taps);
-  return {reshape(b, transpose(b, slice(b, sums, 0, {0, size}), {1, 0}), shape)};
+  const auto with_planes = [&](const Shape& extents) {
+    return with_extent(with_extent(extents, 0, given[0]), 1, given[1] / taps);
+  };
+  return {slice(b, reshape(b, transpose(b, sums, {1, 0}), with_planes(padded)), starts,
+                Shape(image.size(), 1), with_planes(image))};
 }
 
 constexpr std::array kConvolutionRows{

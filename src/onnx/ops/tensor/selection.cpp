@@ -1,5 +1,6 @@
 // Operators that keep, drop or reorder elements by a mask or by their position.
 #include <array>
+#include <utility>
 
 #include "onnx/ops/op_table.h"
 #include "primitives/arithmetic.h"
@@ -74,25 +75,30 @@ Values lower_one_hot(OpContext& op) {
   return {where(b, equal(b, hot, all), select(b, op.input(2), 1), select(b, op.input(2), 0))};
 }
 
-// Each element's column less its row, for the last two axes of the first input.
-ValueId diagonal_numbers(OpContext& op) {
+// For the last two axes of the first input: the number of each column, and for each row the column
+// that diagonal k crosses.
+std::pair<ValueId, ValueId> columns_and_diagonal(OpContext& op, ValueId k) {
   Builder& b = op.b;
   const Dim rows = op.dims(0)[normal_axis(-2, op.rank(0))];
-  return subtract(b, count_up(b, op.dims(0).back()), reshape(b, count_up(b, rows), {rows, 1}));
+  const ValueId bounded = minimum(b, k, b.integer(Index{1} << 62));  // So that no sum wraps.
+  return {count_up(b, op.dims(0).back()),
+          reshape(b, add(b, count_up(b, rows), bounded), {rows, 1})};
 }
 
 Values lower_trilu(OpContext& op) {
   Builder& b = op.b;
   const ValueId k = op.has(1) ? only_element(b, op.indices(1)) : b.integer(0);
-  const ValueId diagonal = diagonal_numbers(op);
-  const ValueId dropped = op.flag("upper", true) ? less(b, diagonal, k) : less(b, k, diagonal);
+  const auto [columns, diagonal] = columns_and_diagonal(op, k);
+  const ValueId dropped =
+      op.flag("upper", true) ? less(b, columns, diagonal) : less(b, diagonal, columns);
   return {where(b, dropped, like(b, op.input(0), 0), op.input(0))};
 }
 
 Values lower_eye_like(OpContext& op) {
   if (op.rank(0) != 2)
     fail(ErrorCode::kInvalidInput, "expected a matrix, got shape {}", to_string(op.shape(0)));
-  const ValueId is_one = equal(op.b, diagonal_numbers(op), op.b.integer(op.get<Index>("k", 0)));
+  const auto [columns, diagonal] = columns_and_diagonal(op, op.b.integer(op.get<Index>("k", 0)));
+  const ValueId is_one = equal(op.b, columns, diagonal);
   return {cast(op.b, is_one, dtype_attribute(op, "dtype", op.b.dtype(op.input(0))))};
 }
 
