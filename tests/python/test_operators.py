@@ -137,7 +137,7 @@ def test_pairs_of_floats_move_together(seed):
 
 @seeds(12)
 def test_col2im(seed):
-    """By the definition, since ONNX Runtime mixes channels where the two pads of an axis differ."""
+    """By the definition, since ONNX Runtime gets dilations wrong on one or three axes."""
     net = Net(seed)
     rank = 1 + seed % 3
     taps, dilations, strides = (np.array(net.between(1, 3, rank)) for _ in range(3))
