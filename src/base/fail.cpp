@@ -36,6 +36,9 @@ int position_of(std::string_view name, std::initializer_list<std::string_view> n
 }
 
 std::string quote(std::string_view name) {
+  // Loading a model quotes the name of every node, and escaping is slow.
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::ranges::all_of(name, is_plain)) return fmt::format("'{}'", name);
   const std::string escaped = fmt::format("{:?}", name);
   return fmt::format("'{}'", std::string_view(escaped).substr(1, escaped.size() - 2));
 }

@@ -3,8 +3,11 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <cmath>
 #include <fstream>
+#include <limits>
 #include <string>
 #include <thread>
 
@@ -21,6 +24,18 @@ std::optional<int> quota_in(const std::filesystem::path& group) {
   }
   if (quota_us <= 0 || period_us <= 0) return std::nullopt;
   return static_cast<int>(std::ceil(quota_us / period_us));
+}
+
+// The files take a quarter of a small model's load, so they are read at most once a second.
+int recent_quota() {
+  using Clock = std::chrono::steady_clock;
+  static constinit std::atomic<int> quota = 0;
+  static constinit std::atomic<Clock::time_point> expiry = Clock::time_point::min();
+  if (const Clock::time_point now = Clock::now(); now > expiry.load()) {
+    quota = cgroup_cpu_quota("/").value_or(std::numeric_limits<int>::max());
+    expiry = now + std::chrono::seconds(1);
+  }
+  return quota;
 }
 
 }  // namespace
@@ -49,7 +64,7 @@ int available_cpus() {
   const int cpus = sched_getaffinity(0, sizeof mask, &mask) == 0
                        ? CPU_COUNT(&mask)
                        : static_cast<int>(std::thread::hardware_concurrency());
-  return std::max(1, std::min(cpus, cgroup_cpu_quota("/").value_or(cpus)));
+  return std::max(1, std::min(cpus, recent_quota()));
 }
 
 }  // namespace rondel::sched
