@@ -46,21 +46,21 @@ class CellKernel {
   };
 
   // See kMaxSplitDepth. Weights this few are always float.
+  template <Index kDepth>
   [[gnu::noinline]] static void split_product(const Gemm& product) noexcept {
     const Gemm g = product;  // A copy, which the compiler knows that no store changes.
     constexpr Index kPanel = 2 * V::kLanes;
     for (Index row = 0; row < g.rows; ++row) {
       const RowPlace place = ProductTiles<V>::place_of(g, row);
-      Vec x[kMaxSplitDepth];
-#pragma GCC unroll 8
-      for (Index k = 0; k < kMaxSplitDepth; ++k)
-        x[k] = V::splat(k < g.depth ? g.a.data[place.a + k] : 0);
+      Vec x[kDepth];
+#pragma GCC unroll 16
+      for (Index k = 0; k < kDepth; ++k) x[k] = V::splat(k < g.depth ? g.a.data[place.a + k] : 0);
       for (Index column = g.columns.begin; column < g.columns.end; column += V::kLanes) {
         const float* w = static_cast<const float*>(g.weights) + column / kPanel * kPanel * g.depth +
                          column % kPanel;
         Vec sums[2] = {g.bias != nullptr ? V::load(g.bias + column) : V::splat(0), V::splat(0)};
-#pragma GCC unroll 8
-        for (Index k = 0; k < kMaxSplitDepth; ++k) {
+#pragma GCC unroll 16
+        for (Index k = 0; k < kDepth; ++k) {
           if (k < g.depth) sums[k % 2] = V::mul_add(x[k], V::load(w + k * kPanel), sums[k % 2]);
         }
         V::store(g.c.data + place.c + column, sums[0] + sums[1]);
@@ -75,7 +75,8 @@ class CellKernel {
     constexpr Index kGates = gate_count(kKind);
     if (s.weights != nullptr) {
       const GemmFunction in_order = s.gemm != nullptr ? s.gemm : GemmKernel<V>::run;
-      (s.depth <= kMaxSplitDepth ? split_product : in_order)(
+      const GemmFunction split = s.depth <= 8 ? split_product<8> : split_product<kMaxSplitDepth<V>>;
+      (s.depth <= kMaxSplitDepth<V> ? split : in_order)(
           {.a = {s.in[0], s.width},
            .weights = s.weights,
            .bias = s.bias,

@@ -109,7 +109,8 @@ enum class CellKind : std::uint8_t {
 
 // A cell of up to this many units sums its even and its odd rows of weights apart, which halves the
 // chain of dependent additions. A larger one has enough other sums to keep the processor busy.
-inline constexpr Index kMaxSplitDepth = 8;
+template <class V>
+inline constexpr Index kMaxSplitDepth = V::kLanes > 8 ? V::kLanes : 8;
 
 // One step for some of the units: the product of in[0] and the weights, then the gates.
 struct CellStep {

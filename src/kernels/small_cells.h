@@ -198,12 +198,12 @@ class SmallCellKernel {
 
       main.start_sums(b.bias);
       tail.start_sums(b.bias);
-      if (kUnits <= kMaxSplitDepth || (kUnits == Half::kLanes && b.depth <= kMaxSplitDepth)) {
+      if constexpr (kUnits <= kMaxSplitDepth<V>) {
         MainRegisters odd = main;
         odd.start_sums(nullptr);
-#pragma GCC unroll 8
-        for (int k = 0; k < kMaxSplitDepth; ++k) {
-          if (k >= kUnits || (k >= kUnitsFromRegisters && k >= b.depth)) break;
+#pragma GCC unroll 16
+        for (int k = 0; k < kUnits; ++k) {
+          if (k >= kUnitsFromRegisters && k >= b.depth) break;
           const auto x = k < 2 * kUnitsFromRegisters ? main.splat_unit(k) : Main::splat(h[k]);
           if (k % 2 == 0) main.add_row(x, b.weights, b.depth, k);
           if (k % 2 == 1) odd.add_row(x, b.weights, b.depth, k);
