@@ -1,6 +1,9 @@
 # Sourced by the scripts beside it. Everything that they make goes under build/.
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
+# ONNX Runtime, which the tests and the demo compare with, would otherwise send telemetry.
+export ORT_DISABLE_TELEMETRY=1
+
 # use_venv [PIP ARGUMENT]...: enters the project's virtual environment, with the build tools in it.
 use_venv() {
   [[ -x $root/build/venv/bin/pip ]] || python3 -m venv "$root/build/venv"

@@ -85,6 +85,9 @@ ChannelMaker tls_server_channels(const std::string& certificate_file, const std:
   check_pem(failure, "certificate", certificate_file);
   context->use_private_key_file(key_file, ssl::context::pem, failure);
   check_pem(failure, "key", key_file);
+  // TLS 1.3 sends its tickets unasked, just as the client writes its request. That can stall a
+  // client that reads on another thread, as Python's websockets does.
+  SSL_CTX_set_num_tickets(context->native_handle(), 0);
   return [context](Socket socket) {
     return std::make_unique<TlsChannel>(std::move(socket), *context, "");
   };

@@ -4,6 +4,10 @@ from pathlib import Path
 
 import pytest
 
+# ONNX Runtime's telemetry would contact another host, from a thread that reads the environment
+# while tests change it, which can crash the process.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 import rondel
 from command_runs import Runner
 from onnx_models import SANITIZED

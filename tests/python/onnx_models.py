@@ -2,10 +2,10 @@
 
 import itertools
 import os
-from unittest import mock
 
 import numpy as np
 import onnxruntime
+import pytest
 from onnx import helper, numpy_helper
 
 import rondel
@@ -121,7 +121,8 @@ class Net:
 
 
 def open_session(model, isa, strategy, threads):
-    with mock.patch.dict(os.environ, RONDEL_ISA=isa):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RONDEL_ISA", isa)
         return rondel.Session(model, threads=threads, strategy=strategy)
 
 

@@ -111,6 +111,7 @@ def test_the_token_the_origin_and_tls(tmp_path):
         assert statuses == [101, 101, 403, 403]
         with open_socket(own, path, **tls) as socket:
             assert [ask(socket, [1]), ask(socket, [2])] == [[1], [3]]
+            assert not socket.socket.session.has_ticket, "a ticket can stall this client"
 
 
 def test_a_socket_keeps_its_version_and_is_closed_when_the_server_stops(tmp_path):
