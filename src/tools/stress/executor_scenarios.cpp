@@ -126,6 +126,12 @@ void stress_lengths(Trial& trial) {
   way.block_steps = rng.among({1, 2, 7, 64, 256});
   way.window_blocks = rng.pick(1, 32);
   if (steps > 10'000) way.async_one_in = 0;  // Each of those costs tens of microseconds.
+  // Under ThreadSanitizer a block costs more with every thread that polls, and a million blocks on
+  // 60 threads take many minutes.
+  constexpr int kMaxBlocks = 150'000;
+  if (steps / way.block_steps > kMaxBlocks) way.block_steps = 7;
+  const auto blocks = static_cast<int>(steps / way.block_steps) + 1;
+  way.threads = std::min(way.threads, std::max(3, kMaxBlocks / blocks));
   net.check(way);
 }
 
