@@ -19,11 +19,13 @@ class Float64GemmKernel {
   static constexpr Index kBytes = V::kLanes < 4 ? 16 : V::kLanes * 4;
   using Doubles [[gnu::vector_size(kBytes)]] = double;
   static constexpr int kHeight = 4;
+  template <class Vec>
+  static constexpr Index kLanesOf = sizeof(Vec) / 8;
 
   // Takes whole tiles of this width from `column` on, and returns the first column that is left.
   template <class Vec, int kVectors>
   static Index cover(const Float64Gemm& g, Index column) noexcept {
-    constexpr Index kWidth = kVectors * sizeof(Vec) / sizeof(double);
+    constexpr Index kWidth = kVectors * kLanesOf<Vec>;
     for (; column + kWidth <= g.columns; column += kWidth) {
       Index row = 0;
       for (; row + kHeight <= g.rows; row += kHeight) tile<Vec, kHeight, kVectors>(g, row, column);
@@ -34,7 +36,7 @@ class Float64GemmKernel {
 
   template <class Vec, int kRows, int kVectors>
   static void tile(const Float64Gemm& g, Index row, Index column) noexcept {
-    constexpr Index kLanes = sizeof(Vec) / sizeof(double);
+    constexpr Index kLanes = kLanesOf<Vec>;
     Vec sums[kRows][kVectors] = {};
     for (Index k = 0; k < g.depth; ++k) {
 #pragma GCC unroll 4
