@@ -81,7 +81,8 @@ class MatMulKernel {
                         division_.varies_by_step(call, last_input_);
     const Index steps = varies ? 1 : call.steps;
     const bool is_unpacked = fed_layout_ && rows_ * steps <= kMaxUnpackedRows;
-    const Index matrix_bytes = is_unpacked ? depth_ * columns_ * 4 : weights_.matrix_bytes();
+    const Index matrix_bytes =
+        is_unpacked ? depth_ * columns_ * kFloatBytes : weights_.matrix_bytes();
     for (Index step = 0; step < call.steps; step += steps) {
       const kernels::Gemm first{
           .a = {call.in<float>(0, step), depth_},

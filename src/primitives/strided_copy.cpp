@@ -62,20 +62,22 @@ std::optional<Nest> transposing_loops(const Nest& natural) {
 }
 
 // The same moves in units of two elements, if each moves separate pairs.
-std::optional<std::vector<Move>> as_pairs(std::vector<Move> moves) {
+std::optional<std::vector<Move>> as_pairs(const std::vector<Move>& moves) {
   const auto halve = [](Index& x) { return std::exchange(x, x / 2) % 2 == 0; };
-  for (Move& move : moves) {
-    if (move.extents.empty() || move.extents.back() != 2 || move.from_strides.back() != 1 ||
-        move.to_strides.back() != 1 || loops_of(move).columns().extent != 2) {
+  std::vector<Move> pairs;
+  for (const Move& whole : moves) {
+    if (whole.extents.empty() || whole.extents.back() != 2 || whole.from_strides.back() != 1 ||
+        whole.to_strides.back() != 1 || loops_of(whole).columns().extent != 2) {
       return std::nullopt;
     }
+    Move& move = pairs.emplace_back(whole);
     for (Shape* list : {&move.extents, &move.from_strides, &move.to_strides}) list->pop_back();
     if (!halve(move.from) || !halve(move.to)) return std::nullopt;
     for (std::size_t i = 0; i < move.extents.size(); ++i) {
       if (!halve(move.from_strides[i]) || !halve(move.to_strides[i])) return std::nullopt;
     }
   }
-  return moves;
+  return pairs;
 }
 
 PlannedMove plan_move(const Move& move) {
